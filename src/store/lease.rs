@@ -1,0 +1,31 @@
+//! A hold on an artifact: a shared `flock` on its directory, which the kernel drops with its holder.
+
+use crate::{Result, error::fail, error::if_found};
+use rustix::fs::{Mode, OFlags};
+use std::{fs::File, os::unix::fs::MetadataExt, path::Path};
+
+pub(crate) struct Lease {
+    _directory: File,
+    pub(crate) inode: (u64, u64),
+}
+
+impl Lease {
+    /// `None` if the directory is gone. `gc` locks it only to look for users and rename it.
+    pub(crate) fn take(path: &Path) -> Result<Option<Self>> {
+        let flags = OFlags::RDONLY | OFlags::CLOEXEC | OFlags::DIRECTORY | OFlags::NOFOLLOW;
+        let directory = match rustix::fs::open(path, flags, Mode::empty()) {
+            Ok(descriptor) => File::from(descriptor),
+            Err(rustix::io::Errno::NOENT) => return Ok(None),
+            Err(rustix::io::Errno::NOTDIR | rustix::io::Errno::LOOP) => {
+                fail!(FileNotRegular, "{} is not a directory", path.display())
+            }
+            Err(errno) => fail!(Io, "failed to open {}: {errno}", path.display()),
+        };
+        rustix::io::retry_on_intr(|| rustix::fs::flock(&directory, rustix::fs::FlockOperation::LockShared))
+            .map_err(std::io::Error::from)?;
+        let inode_of = |metadata: std::fs::Metadata| (metadata.dev(), metadata.ino());
+        let inode = inode_of(directory.metadata()?);
+        let still_there = if_found(fs_err::symlink_metadata(path))?.map(inode_of) == Some(inode);
+        Ok(still_there.then_some(Self { _directory: directory, inode }))
+    }
+}

@@ -1,0 +1,115 @@
+//! Checks on the manifest alone.
+
+use super::{Expect, listing};
+use crate::{
+    Code, Error, PublicKey, Result, Sha256,
+    error::fail,
+    manifest::{Inputs, MANIFEST, MAX_MANIFEST_BYTES, Manifest},
+    signature::{self, MAX_SIGNATURE_BYTES},
+    text::list,
+};
+use std::path::Path;
+
+/// A manifest whose bytes passed the caller's digest and keys.
+#[derive(Clone, Debug)]
+pub(crate) struct Record {
+    pub(crate) manifest: Manifest,
+    pub(crate) sha256: Sha256,
+}
+
+impl Record {
+    pub(crate) fn read(directory: &Path, expect: &Expect) -> Result<Self> {
+        let read = || {
+            let Some(bytes) = listing::read_small(directory, MANIFEST, MAX_MANIFEST_BYTES)? else {
+                fail!(FileMissing, "{MANIFEST} is missing");
+            };
+            let signatures = signature::file_names()
+                .filter_map(|name| listing::read_small(directory, &name, MAX_SIGNATURE_BYTES).transpose());
+            Self::vouch(&bytes, signatures, expect)
+        };
+        read().map_err(|error| error.within(directory.display()))
+    }
+
+    /// Parses the bytes only after they have passed.
+    pub(crate) fn vouch(
+        bytes: &[u8],
+        signatures: impl Iterator<Item = Result<Vec<u8>>>,
+        expect: &Expect,
+    ) -> Result<Self> {
+        let sha256 = Sha256::of(bytes);
+        if let Some(expected) = expect.manifest_sha256.filter(|expected| *expected != sha256) {
+            return Err(Error::mismatch(Code::ManifestMismatch, "SHA-256 of the manifest", expected, sha256));
+        }
+        if !expect.keys.is_empty() {
+            check_signed(bytes, signatures, &expect.keys)?;
+        }
+        let manifest = Manifest::parse(bytes).map_err(|error| error.within(MANIFEST))?;
+        Ok(Self { manifest, sha256 })
+    }
+
+    pub(crate) fn check(&self, expect: &Expect) -> Result<()> {
+        let Expect { sha256, manifest_sha256: _, keys: _, sdk_rev, capabilities, inputs } = expect;
+        let manifest = &self.manifest;
+        if let Some(expected) = sha256.filter(|expected| *expected != manifest.checksum()) {
+            return Err(Error::mismatch(Code::ChecksumMismatch, "the checksum", expected, manifest.checksum()));
+        }
+        if let Some(wanted) = sdk_rev.as_deref()
+            && *manifest.revision != *wanted
+            && manifest.tag.as_deref() != Some(wanted)
+            && !manifest.revision.is_abbreviated_by(wanted)
+        {
+            return Err(Error::mismatch(Code::RevisionMismatch, "the revision", wanted, &manifest.revision));
+        }
+        if let Some(pinned) = inputs {
+            let Some(build) = &manifest.build else {
+                fail!(InputsMismatch, "expected a build of the project's pin, found an adopted artifact");
+            };
+            check_inputs(pinned, &build.inputs)?;
+        }
+        match capabilities.iter().find(|wanted| !manifest.capabilities.contains(wanted)) {
+            Some(missing) => {
+                Err(Error::mismatch(Code::CapabilityMissing, "capabilities", missing, list(&manifest.capabilities)))
+            }
+            None => Ok(()),
+        }
+    }
+}
+
+fn check_signed(bytes: &[u8], signatures: impl Iterator<Item = Result<Vec<u8>>>, keys: &[PublicKey]) -> Result<()> {
+    let (mut count, mut well_formed) = (0, 0);
+    for signature in signatures {
+        let signature = signature?;
+        if keys.iter().any(|key| key.has_signed(bytes, &signature)) {
+            return Ok(());
+        }
+        count += 1;
+        well_formed += usize::from(signature::decode(&signature).is_some());
+    }
+    let expected = format!("a signature of the manifest by key {}", list(keys.iter().map(PublicKey::fingerprint)));
+    match (count, well_formed) {
+        (0, _) => fail!(Unsigned, "expected {expected}, found no signature"),
+        (_, 0) => fail!(SignatureInvalid, "expected {expected}, found a damaged signature"),
+        _ => fail!(KeyUntrusted, "expected {expected}, found {count} by another key or of another manifest"),
+    }
+}
+
+fn check_inputs(pinned: &Inputs, built: &Inputs) -> Result<()> {
+    fn described(inputs: &Inputs) -> [(&'static str, String); 7] {
+        let Inputs { source_tree, patches, lock_before, lock_after, final_tree, extra_files, settings } = inputs;
+        [
+            ("the source tree", source_tree.to_string()),
+            ("the patches", list(patches)),
+            ("the lock before its repair", lock_before.to_string()),
+            ("the repaired lock", lock_after.to_string()),
+            ("the patched tree", final_tree.to_string()),
+            ("the extra files", list(extra_files)),
+            ("the build, launch and check settings", settings.to_string()),
+        ]
+    }
+    match described(pinned).into_iter().zip(described(built)).find(|(pinned, built)| pinned != built) {
+        Some(((thing, pinned), (_, built))) => {
+            Err(Error::mismatch(Code::InputsMismatch, format!("{thing} of the project's pin"), pinned, built))
+        }
+        None => Ok(()),
+    }
+}
