@@ -42,7 +42,30 @@ mod sys;
 mod text;
 mod verify;
 
+#[cfg(feature = "cli")]
+mod admin;
+#[cfg(feature = "cli")]
+mod archive;
+#[cfg(feature = "cli")]
+#[doc(hidden)]
+pub mod cli;
+#[cfg(feature = "cli")]
+mod context;
+#[cfg(feature = "cli")]
+mod download;
+#[cfg(feature = "cli")]
+mod install;
+#[cfg(feature = "cli")]
+mod probe;
+#[cfg(feature = "cli")]
+mod process;
+#[cfg(feature = "cli")]
+mod redact;
+#[cfg(feature = "cli")]
+mod release;
 
+#[cfg(feature = "cli")]
+pub use release::{VerifiedBundle, verify_bundle};
 
 pub use code::{Code, ErrorKind};
 pub use digest::Sha256;

@@ -1,0 +1,144 @@
+//! Changing a store. Every change is made aside and then renamed, so a crash leaves old or new.
+
+mod current;
+pub(crate) mod gc;
+mod lock;
+mod publish;
+mod scratch;
+mod staged;
+pub(crate) mod status;
+pub(crate) mod umask;
+mod usage;
+
+pub(crate) use lock::Lock;
+pub(crate) use scratch::{Scratch, remove_tree};
+pub(crate) use staged::Staged;
+
+use crate::{
+    Result, Store,
+    context::{Context, Progress},
+    error::if_found,
+    store::{ARTIFACTS, CACHE, MARKER, STAGING},
+    verify::listing,
+};
+use std::{
+    fs::Permissions,
+    os::unix::fs::{MetadataExt, PermissionsExt},
+    path::{Path, PathBuf},
+};
+
+const LOCKS: &str = "locks";
+
+/// The parts of a store that can be made again.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Cache {
+    Sources,
+    Files,
+    Builds,
+    Logs,
+}
+
+impl Cache {
+    const ALL: [Self; 4] = [Self::Sources, Self::Files, Self::Builds, Self::Logs];
+
+    fn path(self, store: &Store) -> PathBuf {
+        store.path().join(CACHE).join(match self {
+            Self::Sources => "source-trees",
+            Self::Files => "extra-files",
+            Self::Builds => "build-dirs",
+            Self::Logs => "build-logs",
+        })
+    }
+}
+
+/// A store that exists and is open for changes.
+pub(crate) struct Admin<'a> {
+    pub(crate) store: Store,
+    progress: &'a dyn Progress,
+}
+
+impl<'a> Admin<'a> {
+    /// Makes the store if need be, and clears what killed runs left in it.
+    pub(crate) fn open(context: &Context<'a>) -> Result<Self> {
+        umask::fix();
+        fs_err::create_dir_all(context.store.path())?;
+        let admin = Self { store: Store::new(fs_err::canonicalize(context.store.path())?), progress: context.progress };
+        let root = admin.store.path();
+        admin.store.check_format()?;
+        let is_new = !root.join(MARKER).exists();
+        if is_new && fs_err::read_dir(root)?.next().is_none() {
+            // `mkdir` under a umask of 002 makes a directory that verification would refuse.
+            _ = set_mode(root, fs_err::metadata(root)?.mode() & 0o7755);
+        }
+        listing::check_writers(&root.to_string_lossy(), &fs_err::metadata(root)?, rustix::process::geteuid().as_raw())?;
+        for part in [ARTIFACTS, STAGING, LOCKS] {
+            fs_err::create_dir_all(root.join(part))?;
+        }
+        scratch::sweep(&root.join(STAGING))?;
+        if is_new {
+            admin.replace_file(MARKER, b"1\n")?;
+        }
+        Ok(admin)
+    }
+
+    /// `None` where there is no store, for commands that should not make one.
+    pub(crate) fn open_existing(context: &Context<'a>) -> Result<Option<Self>> {
+        if_found(fs_err::metadata(context.store.path().join(MARKER)))?.map(|_| Self::open(context)).transpose()
+    }
+
+    pub(crate) fn scratch(&self) -> Result<Scratch> {
+        Scratch::new(&self.store.path().join(STAGING))
+    }
+
+    pub(crate) fn cache(&self, cache: Cache) -> Result<PathBuf> {
+        let path = cache.path(&self.store);
+        fs_err::create_dir_all(&path)?;
+        Ok(path)
+    }
+
+    /// Held for moments, around changes to `artifacts/` and `current`. Launches never take it.
+    fn lock_store(&self) -> Result<Lock> {
+        Lock::wait(&self.store.path().join(LOCKS).join("store"), "changing the store", self.progress)
+    }
+
+    /// Held for the whole of a build of one SDK.
+    pub(crate) fn lock_build(&self, sdk: &str) -> Result<Lock> {
+        Lock::wait(&self.build_lock_path(sdk), &format!("building {sdk}"), self.progress)
+    }
+
+    fn build_lock_path(&self, sdk: &str) -> PathBuf {
+        self.store.path().join(LOCKS).join(format!("build-{sdk}"))
+    }
+
+    fn replace_file(&self, name: &str, bytes: &[u8]) -> Result<()> {
+        let scratch = self.scratch()?;
+        let draft = scratch.path().join(name);
+        fs_err::write(&draft, bytes)?;
+        sync(&draft)?;
+        Ok(fs_err::rename(draft, self.store.path().join(name))?)
+    }
+}
+
+pub(crate) fn set_mode(path: &Path, mode: u32) -> std::io::Result<()> {
+    fs_err::set_permissions(path, Permissions::from_mode(mode))
+}
+
+fn sync(path: &Path) -> std::io::Result<()> {
+    fs_err::File::open(path)?.sync_all()
+}
+
+/// Replaces a file of the user's, whole or not at all.
+pub(crate) fn write_atomically(path: &Path, write: impl FnOnce(&mut std::fs::File) -> Result<()>) -> Result<()> {
+    let named = |error: std::io::Error| crate::Error::from(error).within(path.display());
+    let parent = std::path::absolute(path)?.parent().map(Path::to_owned).unwrap_or_default();
+    umask::as_caller(|| fs_err::create_dir_all(&parent))?;
+    // One name for each target, so that the next run writes over what a killed one left.
+    let draft = parent.join(format!(".{}.draft", path.file_name().unwrap_or_default().to_string_lossy()));
+    let directory = fs_err::File::open(&parent)?;
+    directory.file().lock().map_err(named)?;
+    if_found(fs_err::remove_file(&draft))?;
+    let mut file = umask::as_caller(|| std::fs::File::create_new(&draft)).map_err(named)?;
+    let written =
+        write(&mut file).and_then(|()| file.sync_all().and_then(|()| std::fs::rename(&draft, path)).map_err(named));
+    written.inspect_err(|_| _ = std::fs::remove_file(&draft))
+}

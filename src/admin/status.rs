@@ -1,0 +1,83 @@
+//! What a store holds. It reads manifests and hashes nothing, and it works on a read-only store.
+
+use super::usage::{self, Census, User};
+use crate::{
+    Expect, Result, Sha256, Store,
+    error::if_found,
+    store::{ArtifactId, CACHE, History},
+    verify::Record,
+};
+use serde::Serialize;
+use std::path::PathBuf;
+
+#[derive(Serialize)]
+pub(crate) struct Status {
+    pub(crate) store: PathBuf,
+    /// The current artifact's checksum.
+    pub(crate) current: Option<Sha256>,
+    pub(crate) artifacts: Vec<Installed>,
+    pub(crate) artifact_bytes: u64,
+    pub(crate) cache_bytes: u64,
+}
+
+#[derive(Serialize)]
+pub(crate) struct Installed {
+    pub(crate) id: ArtifactId,
+    pub(crate) path: PathBuf,
+    /// `None` where the manifest can't be read.
+    #[serde(flatten)]
+    pub(crate) recorded: Option<Recorded>,
+    pub(crate) current: bool,
+    pub(crate) in_use: bool,
+    pub(crate) users: Vec<User>,
+    pub(crate) bytes: u64,
+}
+
+#[derive(Serialize)]
+pub(crate) struct Recorded {
+    pub(crate) name: String,
+    pub(crate) sdk_rev: String,
+    pub(crate) sha256: Sha256,
+    pub(crate) manifest_sha256: Sha256,
+    pub(crate) capabilities: Vec<String>,
+}
+
+pub(crate) fn status(store: &Store) -> Result<Status> {
+    let store = Store::new(if_found(fs_err::canonicalize(store.path()))?.unwrap_or_else(|| store.path().to_owned()));
+    store.check_format()?;
+    let (current, history, census) = (store.current().unwrap_or_default(), History::read(&store)?, Census::take()?);
+    let mut ids = store.installed()?;
+    ids.sort_by_cached_key(|id| history.age(id));
+    let mut artifacts = Vec::new();
+    for id in ids {
+        let path = store.artifact_path(&id);
+        let users = census.users(&path);
+        let recorded = Record::read(&path, &Expect::new()).ok().map(|Record { manifest, sha256 }| Recorded {
+            name: manifest.name.to_string(),
+            sdk_rev: manifest.revision.to_string(),
+            sha256: manifest.checksum(),
+            manifest_sha256: sha256,
+            capabilities: manifest.capabilities,
+        });
+        let in_use = !users.is_empty() || usage::claim(&path)?.is_none();
+        artifacts.push(Installed {
+            current: current.as_ref() == Some(&id),
+            id,
+            recorded,
+            in_use,
+            users,
+            bytes: usage::disk_use(&path),
+            path,
+        });
+    }
+    Ok(Status {
+        current: artifacts
+            .iter()
+            .find(|artifact| artifact.current)
+            .and_then(|artifact| Some(artifact.recorded.as_ref()?.sha256)),
+        artifact_bytes: artifacts.iter().map(|artifact| artifact.bytes).sum(),
+        cache_bytes: usage::disk_use(&store.path().join(CACHE)),
+        store: store.path().to_owned(),
+        artifacts,
+    })
+}

@@ -1,0 +1,309 @@
+//! The command line's grammar and help.
+
+use crate::{
+    Sha256,
+    names::{Name, Revision, Variable},
+};
+use clap::{Args, Parser, Subcommand};
+use std::{ffi::OsString, path::PathBuf};
+
+const EXAMPLES: &str = "Examples:
+  gateway-install --sdk-rev sample
+  gateway-install pin --sdk-rev v1.2.0 --source <git URL> --bin <name> --patch fix.patch
+  gateway-install --sdk-rev v1.2.0
+  gateway-install exec --require selected-model-compaction -- app-server
+  gateway-install --sdk-rev v1.2.0 --from <bundle URL> --key release.pub
+
+Exit status: 0 done, 1 could not do it, 2 wrong usage, 3 refused, 4 nothing installed.";
+
+const PIN_EXAMPLES: &str = "Examples:
+  gateway-install pin --sdk-rev v1.2.0 --source <git URL> --patch fix.patch   a first pin
+  gateway-install pin --sdk-rev v1.2.0                                        after an edit
+  gateway-install pin --sdk-rev v1.3.0 --like v1.2.0                          a new revision
+  gateway-install pin --sdk-rev v1.3.0 --from-checkout work                   after work in git";
+
+/// Builds a pinned, patched SDK, and runs only the bytes that were verified.
+///
+/// With --sdk-rev and no command, it builds that revision's pin unless it is installed, verifies it
+/// and makes it current.
+#[derive(Parser)]
+#[command(name = "gateway-install", version, after_help = EXAMPLES, arg_required_else_help = true, max_term_width = 110)]
+pub(super) struct Arguments {
+    #[command(subcommand)]
+    pub(super) command: Option<Command>,
+    #[command(flatten)]
+    pub(super) expect: Expectations,
+    /// Install this bundle instead of building; GATEWAY_TOKEN is sent as a bearer token
+    #[arg(long, value_name = "FILE|URL")]
+    pub(super) from: Option<String>,
+    #[command(flatten)]
+    pub(super) global: Global,
+}
+
+#[derive(Args)]
+#[command(next_help_heading = "Global options")]
+pub(super) struct Global {
+    /// The store [default: $GATEWAY_STORE, or the user's data directory]
+    #[arg(long, global = true, value_name = "DIR")]
+    pub(super) store: Option<PathBuf>,
+    /// The directory that holds manifests/ and patches/ [default: the working directory]
+    #[arg(long, global = true, value_name = "DIR")]
+    pub(super) project: Option<PathBuf>,
+    /// Print one JSON object on stdout
+    #[arg(long, global = true)]
+    pub(super) json: bool,
+    /// Print no progress
+    #[arg(long, short, global = true)]
+    pub(super) quiet: bool,
+    /// Use only what is cached or on disk
+    #[arg(long, global = true)]
+    pub(super) offline: bool,
+    /// How many compilers run at once [default: one for each core]
+    #[arg(long, short, global = true, value_name = "N", value_parser = clap::value_parser!(u32).range(1..))]
+    pub(super) jobs: Option<u32>,
+    /// How long each start of the executable in a probe or a check may take
+    #[arg(long, global = true, value_name = "SECONDS", default_value_t = 30, value_parser = clap::value_parser!(u32).range(1..))]
+    pub(super) probe_timeout: u32,
+}
+
+#[derive(Args, Default, PartialEq)]
+pub(super) struct Expectations {
+    /// A pin's revision, the tag it was pinned by, or an unambiguous prefix
+    #[arg(long, value_name = "X")]
+    pub(super) sdk_rev: Option<Revision>,
+    /// The main executable's checksum; it selects among installed artifacts
+    #[arg(long, value_name = "HEX")]
+    pub(super) sha256: Option<Sha256>,
+    /// The SHA-256 of the manifest's bytes
+    #[arg(long, value_name = "HEX")]
+    pub(super) manifest_sha256: Option<Sha256>,
+    /// A public key that may have signed the manifest (repeatable)
+    #[arg(long = "key", value_name = "FILE")]
+    pub(super) keys: Vec<PathBuf>,
+    /// A capability that the artifact must have (repeatable)
+    #[arg(long, value_name = "CAPABILITY")]
+    pub(super) require: Vec<String>,
+}
+
+#[derive(Subcommand)]
+pub(super) enum Command {
+    /// Work out and write a pin; compiles nothing
+    #[command(after_help = PIN_EXAMPLES)]
+    Pin(Pin),
+    /// Write the patched tree as a git repository, with one commit for each patch
+    #[command(after_help = "Example:\n  gateway-install checkout --sdk-rev v1.3.0 --like v1.2.0 work")]
+    Checkout(Checkout),
+    /// Record prebuilt files as an artifact, and make it current
+    #[command(after_help = "Example:\n  gateway-install adopt ./dist --bin bin/sdk --sdk-rev 1.2.0")]
+    Adopt(Adopt),
+    /// Check an installed artifact, a directory or a bundle
+    #[command(after_help = "Example:\n  gateway-install verify sdk.tar.zst --key release.pub --sdk-rev v1.2.0")]
+    Verify(Verify),
+    /// Verify, take a lease, and become the executor
+    #[command(after_help = "Example:\n  gateway-install exec --key release.pub --report-fd 3 -- app-server\n\n\
+        Exit status: the executor's, or 125 could not do it, 126 refused, 127 nothing installed.")]
+    Exec(Exec),
+    /// Drive any executable to see whether it has a capability
+    #[command(after_help = "Example:\n  gateway-install probe ./bin/sdk --capability role-context-limits")]
+    Probe(Probe),
+    /// Show what is installed, current and in use
+    Status,
+    /// Make an installed artifact current
+    Use {
+        /// Its checksum, or the start of it
+        checksum: String,
+    },
+    /// Go back to the artifact that was current before
+    Rollback,
+    /// Remove artifacts and caches that nothing needs
+    Gc {
+        /// How many recently current artifacts stay, besides the current one and those in use
+        #[arg(long, value_name = "N", default_value_t = 1)]
+        keep: usize,
+        /// Only say what would go
+        #[arg(long)]
+        dry_run: bool,
+    },
+    /// Write a new Ed25519 key pair to PREFIX.key and PREFIX.pub
+    Keygen {
+        /// The files' path without the ending
+        prefix: PathBuf,
+    },
+    /// Verify an installed artifact, and write it as a signed bundle
+    #[command(after_help = "Example:\n  gateway-install export --sign release.key --out sdk.tar.zst")]
+    Export(Export),
+    /// Print a completion script for a shell
+    Completions {
+        /// The shell
+        shell: clap_complete::Shell,
+    },
+    /// Print the man page, or write one for each command into DIR
+    Man {
+        /// Where the pages go
+        #[arg(value_name = "DIR")]
+        directory: Option<PathBuf>,
+    },
+}
+
+#[derive(Args)]
+pub(super) struct Pin {
+    /// The commit, tag or version to pin
+    #[arg(long, value_name = "X")]
+    pub(super) sdk_rev: Revision,
+    /// A git URL or path, a .tar.gz URL or path with {rev} for the revision, or crate:NAME; repeat it for mirrors
+    #[arg(long = "source", value_name = "S")]
+    pub(super) sources: Vec<String>,
+    /// Carry the settings and patches of this pin forward
+    #[arg(long, value_name = "OLD")]
+    pub(super) like: Option<Revision>,
+    /// Take the patches from the commits of this checkout
+    #[arg(long, value_name = "DIR", conflicts_with_all = ["like", "sources", "dropped"])]
+    pub(super) from_checkout: Option<PathBuf>,
+    /// An executable to build; the first is the main one (repeatable)
+    #[arg(long = "bin", value_name = "NAME")]
+    pub(super) bins: Vec<Name>,
+    /// A patch to apply, after those already in the series (repeatable)
+    #[arg(long = "patch", value_name = "FILE")]
+    pub(super) patches: Vec<PathBuf>,
+    /// A patch to take out of the series (repeatable)
+    #[arg(long = "drop", value_name = "FILE")]
+    pub(super) dropped: Vec<String>,
+    /// A capability that each build must show (repeatable)
+    #[arg(long = "capability", value_name = "NAME")]
+    pub(super) capabilities: Vec<Name>,
+    /// The SDK's name [default: the crate's, or the main executable's]
+    #[arg(long)]
+    pub(super) name: Option<Name>,
+    /// The workspace's folder in the source [default: the outermost one]
+    #[arg(long, value_name = "DIR")]
+    pub(super) workspace: Option<PathBuf>,
+    /// Only report; write nothing to the project
+    #[arg(long)]
+    pub(super) check: bool,
+    /// Lock the dependencies that patches add, as a lock patch to review
+    #[arg(long)]
+    pub(super) resolve: bool,
+}
+
+#[derive(Args)]
+pub(super) struct Checkout {
+    /// The pinned revision, or with --like a new one
+    #[arg(long, value_name = "X")]
+    pub(super) sdk_rev: Revision,
+    /// Rebase this pin's patches onto X, stopping at conflicts
+    #[arg(long, value_name = "OLD")]
+    pub(super) like: Option<Revision>,
+    /// Where X comes from [default: the old pin's sources]
+    #[arg(long = "source", value_name = "S", requires = "like")]
+    pub(super) sources: Vec<String>,
+    /// A new or empty directory
+    #[arg(value_name = "DIR")]
+    pub(super) directory: PathBuf,
+}
+
+#[derive(Args)]
+pub(super) struct Start {
+    /// The provider id that switches the patches on [default: gateway]
+    #[arg(long, value_name = "ID")]
+    pub(super) provider_id: Option<Name>,
+    /// A variable for the executable (repeatable)
+    #[arg(long, value_name = "K=V")]
+    pub(super) env: Vec<String>,
+    /// The variable that names the SDK's home [default: CODEX_HOME]
+    #[arg(long, value_name = "NAME")]
+    pub(super) home_variable: Option<Variable>,
+    /// The executable's arguments; probes default to app-server, and a bare -- means none
+    #[arg(last = true)]
+    pub(super) args: Vec<String>,
+}
+
+#[derive(Args)]
+pub(super) struct Adopt {
+    /// The directory whose files make up the artifact
+    #[arg(value_name = "DIR")]
+    pub(super) directory: PathBuf,
+    /// The main executable, inside DIR
+    #[arg(long, value_name = "PATH")]
+    pub(super) bin: PathBuf,
+    /// The revision to record
+    #[arg(long, value_name = "X")]
+    pub(super) sdk_rev: Revision,
+    /// A capability that it must show (repeatable)
+    #[arg(long = "capability", value_name = "NAME")]
+    pub(super) capabilities: Vec<Name>,
+    /// The SDK's name [default: the executable's]
+    #[arg(long)]
+    pub(super) name: Option<Name>,
+    #[command(flatten)]
+    pub(super) start: Start,
+}
+
+#[derive(Args)]
+pub(super) struct Identity {
+    /// The host's configuration as JSON; it is part of the generation's identity
+    #[arg(long, value_name = "FILE")]
+    pub(super) config: Option<PathBuf>,
+    /// The executor's arguments [default: the manifest's]
+    #[arg(last = true)]
+    pub(super) args: Vec<OsString>,
+}
+
+#[derive(Args)]
+pub(super) struct Verify {
+    /// What to check [default: the store]
+    #[arg(value_name = "DIR|BUNDLE")]
+    pub(super) path: Option<PathBuf>,
+    #[command(flatten)]
+    pub(super) expect: Expectations,
+    /// Also build its pin again from nothing, and compare
+    #[arg(long)]
+    pub(super) rebuild: bool,
+    #[command(flatten)]
+    pub(super) identity: Identity,
+}
+
+#[derive(Args)]
+pub(super) struct Exec {
+    #[command(flatten)]
+    pub(super) expect: Expectations,
+    /// The gateway home [default: home/ in the store]
+    #[arg(long, value_name = "DIR")]
+    pub(super) home: Option<PathBuf>,
+    /// Write the JSON report, or the error, to this descriptor and close it
+    #[arg(long, value_name = "N")]
+    pub(super) report_fd: Option<i32>,
+    #[command(flatten)]
+    pub(super) identity: Identity,
+}
+
+#[derive(Args)]
+pub(super) struct Probe {
+    /// The executable to drive
+    pub(super) executable: PathBuf,
+    /// selected-model-compaction or role-context-limits (repeatable)
+    #[arg(long = "capability", value_name = "NAME", required = true)]
+    pub(super) capabilities: Vec<Name>,
+    /// Take the provider id, variables and arguments from this pin
+    #[arg(long, value_name = "X")]
+    pub(super) sdk_rev: Option<Revision>,
+    /// Run the set-up that a stock SDK passes, to test the probe rather than the patch
+    #[arg(long)]
+    pub(super) control: bool,
+    /// Keep every transcript here, not only a failed one
+    #[arg(long, value_name = "DIR")]
+    pub(super) transcripts: Option<PathBuf>,
+    #[command(flatten)]
+    pub(super) start: Start,
+}
+
+#[derive(Args)]
+pub(super) struct Export {
+    #[command(flatten)]
+    pub(super) expect: Expectations,
+    /// A private key's file, or - for stdin (repeatable)
+    #[arg(long, value_name = "KEY", required = true)]
+    pub(super) sign: Vec<PathBuf>,
+    /// The .tar.zst to write
+    #[arg(long, value_name = "FILE")]
+    pub(super) out: PathBuf,
+}

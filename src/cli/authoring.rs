@@ -1,0 +1,146 @@
+//! `pin`, `checkout` and `probe`.
+
+use super::{args, output::Report};
+use crate::{
+    Result,
+    admin::Scratch,
+    context::Context,
+    error::fail,
+    install::{
+        Site, checkout,
+        patch::Outcome,
+        pin::LaunchTable,
+        pinning::{self, PatchReport, Pinned},
+        project::Project,
+    },
+    probe::{self, Capability},
+};
+
+pub(super) fn pin(context: &Context, project: &Project, args: args::Pin, report: &mut Report) -> Result<()> {
+    let args::Pin {
+        sdk_rev,
+        sources,
+        like,
+        from_checkout,
+        bins,
+        patches,
+        dropped,
+        capabilities,
+        name,
+        workspace,
+        check,
+        resolve,
+    } = args;
+    if !dropped.is_empty() && !sources.is_empty() && like.is_none() {
+        fail!(Usage, "with --source the series is just the --patch options, so there is nothing to drop");
+    }
+    let request = pinning::Request {
+        revision: sdk_rev,
+        sources,
+        like,
+        checkout: from_checkout,
+        patches,
+        dropped,
+        bins,
+        capabilities,
+        name,
+        workspace,
+        check_only: check,
+        resolve,
+    };
+    let mut carried = Vec::new();
+    let pinned = pinning::pin(&Site::open(context, project)?, &request, &mut carried);
+    show_carried(&carried, report);
+    let Pinned { pin, path } = pinned?;
+    report.field("sdk_rev", &pin.revision);
+    report.field("version", format!("{} {}", pin.name, pin.version));
+    report.set("version", &pin.version);
+    report.set("name", &pin.name);
+    report.list("executables", &pin.build.executables.iter().map(|executable| &executable.name).collect::<Vec<_>>());
+    report.list("patch_files", &pin.patch_files().map(|patch| &patch.file).collect::<Vec<_>>());
+    let raises = pin.lock.raises.iter().map(|raise| {
+        format!("{} from {} to {}", crate::text::count(raise.packages.len(), "member"), raise.from, raise.to)
+    });
+    report.list("lock_repair", &raises.collect::<Vec<_>>());
+    if let Some(path) = path {
+        report.field("pin", path.display());
+    }
+    Ok(())
+}
+
+fn show_carried(carried: &[PatchReport], report: &mut Report) {
+    report.set("patches", carried);
+    for PatchReport { patch, status, conflicts } in carried {
+        let word = match status {
+            Outcome::AlreadyUpstream => "already upstream",
+            Outcome::Clean => "clean",
+            Outcome::Moved => "moved",
+            Outcome::Merged => "merged",
+            Outcome::Conflict => "conflict",
+        };
+        report.line(format!("{word:<15} {patch}"));
+        for conflict in conflicts {
+            report.line(format!(
+                "  {}{}: {}",
+                conflict.file,
+                conflict.line.map(|line| format!(":{line}")).unwrap_or_default(),
+                conflict.cause
+            ));
+            conflict.text.lines().for_each(|line| report.line(format!("    {line}")));
+        }
+    }
+}
+
+pub(super) fn checkout(context: &Context, project: &Project, args: args::Checkout, report: &mut Report) -> Result<()> {
+    let found = project.get(args.like.as_ref().unwrap_or(&args.sdk_rev))?;
+    let onto = args.like.is_some().then_some((&args.sdk_rev, &args.sources[..]));
+    let checked_out = checkout::checkout(&Site::open(context, project)?, &found, onto, &args.directory)?;
+    report.field("sdk_rev", &checked_out.revision);
+    report.field("path", checked_out.directory.display());
+    report.field("workspace", checked_out.workspace.display());
+    report.set("rebase_stopped", checked_out.stopped.is_some());
+    if let Some(said) = checked_out.stopped {
+        let findings: Vec<&str> =
+            said.lines().filter(|line| line.starts_with("CONFLICT") || line.starts_with("Stopped")).collect();
+        context.progress.say(&format!(
+            "{}\nThe rebase has stopped. Mend the files, `git add` them, and run `git rebase --continue`.",
+            findings.join("\n")
+        ));
+    }
+    context.progress.say(&format!(
+        "To pin its commits: gateway-install pin --sdk-rev {} --from-checkout {}",
+        args.sdk_rev,
+        args.directory.display()
+    ));
+    Ok(())
+}
+
+pub(super) fn probe(context: &Context, project: &Project, args: args::Probe, report: &mut Report) -> Result<()> {
+    crate::install::pin::check_provable(&args.capabilities, &[])?;
+    let mut launch: LaunchTable =
+        args.sdk_rev.map(|wanted| project.get(&wanted)).transpose()?.map(|found| found.pin.launch).unwrap_or_default();
+    args.start.apply_to(&mut launch)?;
+    let on_path = || which::which(&args.executable).ok().filter(|_| !args.executable.exists());
+    let subject = launch.subject(std::path::absolute(on_path().as_ref().unwrap_or(&args.executable))?);
+    let transcripts = args.transcripts.as_deref();
+    let options = probe::Options {
+        timeout: context.probe_timeout,
+        transcripts,
+        keeps_passing: transcripts.is_some(),
+        control: args.control,
+    };
+    for capability in args.capabilities.iter().filter_map(|name| Capability::named(name)) {
+        context.progress.say(&format!("Probing {}", capability.name()));
+        for scenario in probe::probe(capability, &subject, Scratch::temporary()?.path(), &options)? {
+            report.line(format!(
+                "passed  {}{}: {scenario}",
+                capability.name(),
+                if args.control { " (control)" } else { "" }
+            ));
+        }
+    }
+    report.set("executable", subject.executable);
+    // A control shows that the probe works, and proves nothing of the executable.
+    report.set(if args.control { "controls" } else { "capabilities" }, args.capabilities);
+    Ok(())
+}

@@ -1,0 +1,123 @@
+//! The command line. Nothing outside this module prints.
+
+mod args;
+mod authoring;
+mod hosting;
+mod output;
+mod releasing;
+mod resolve;
+mod upkeep;
+
+use crate::{Code, Error, ErrorKind, Result, Store, context::Context, error::fail, install};
+use args::{Arguments, Command};
+use clap::{CommandFactory, Parser};
+use output::{Report, Terminal};
+use std::{env, ffi::OsString, path::Path, process::ExitCode, time::Duration};
+
+/// Runs the command that this process was given.
+pub fn main() -> ExitCode {
+    if let Some(error) = install::wrapper::take_over() {
+        output::to_stderr(&format!("gateway-install: the compiler did not start: {error}"));
+        return ExitCode::FAILURE;
+    }
+    let arguments = match Arguments::try_parse() {
+        Ok(arguments) => arguments,
+        Err(error) => return usage_failure(&error),
+    };
+    let (json, is_exec) = (arguments.global.json, matches!(arguments.command, Some(Command::Exec(_))));
+    let terminal = Terminal::new(arguments.global.quiet);
+    let mut report = Report::default();
+    let outcome = run(arguments, &terminal, &mut report);
+    drop(terminal);
+    match report.print(json, outcome) {
+        Ok(()) => ExitCode::SUCCESS,
+        Err(error) => status(error.kind(), is_exec),
+    }
+}
+
+/// A command fills `report` as it goes, so that a failure can still show what was found.
+fn run(arguments: Arguments, terminal: &Terminal, report: &mut Report) -> Result<()> {
+    let Arguments { command, expect, from, global } = arguments;
+    if command.is_some() && (from.is_some() || expect != args::Expectations::default()) {
+        fail!(Usage, "a command's own options go after its name");
+    }
+    let store = match (global.store, &command) {
+        (Some(root), _) => Store::new(root),
+        // A pipeline's `verify` opens no store, and may run as a user without a home.
+        (None, Some(Command::Verify(args::Verify { path: Some(_), rebuild: false, .. }))) => Store::new(""),
+        (None, _) => Store::from_env()?,
+    };
+    let context = Context {
+        store,
+        offline: global.offline,
+        jobs: global.jobs,
+        probe_timeout: Duration::from_secs(global.probe_timeout.into()),
+        progress: terminal,
+    };
+    let project = &install::project::Project::at(global.project.as_deref().unwrap_or(Path::new(".")))?;
+    let context = &context;
+    match command {
+        None => releasing::install(context, project, expect, from, report),
+        Some(Command::Pin(args)) => authoring::pin(context, project, args, report),
+        Some(Command::Checkout(args)) => authoring::checkout(context, project, args, report),
+        Some(Command::Probe(args)) => authoring::probe(context, project, args, report),
+        Some(Command::Adopt(args)) => releasing::adopt(context, project, args, report),
+        Some(Command::Keygen { prefix }) => releasing::keygen(&prefix, report),
+        Some(Command::Export(args)) => releasing::export(context, project, args, report),
+        Some(Command::Verify(args)) => hosting::verify(context, project, args, report),
+        Some(Command::Exec(args)) => hosting::exec(context, project, args),
+        Some(Command::Status) => upkeep::status(context, report),
+        Some(Command::Use { checksum }) => upkeep::switch(context, Some(&checksum), report),
+        Some(Command::Rollback) => upkeep::switch(context, None, report),
+        Some(Command::Gc { keep, dry_run }) => upkeep::gc(context, project, keep, dry_run, report),
+        Some(Command::Completions { shell }) => {
+            let mut script = Vec::new();
+            clap_complete::generate(shell, &mut Arguments::command(), "gateway-install", &mut script);
+            report.document(&script);
+            Ok(())
+        }
+        Some(Command::Man { directory: Some(directory) }) => {
+            fs_err::create_dir_all(&directory)?;
+            Ok(clap_mangen::generate_to(Arguments::command().disable_help_subcommand(true), directory)?)
+        }
+        Some(Command::Man { directory: None }) => {
+            let mut page = Vec::new();
+            clap_mangen::Man::new(Arguments::command()).render(&mut page)?;
+            report.document(&page);
+            Ok(())
+        }
+    }
+}
+
+fn status(kind: ErrorKind, is_exec: bool) -> ExitCode {
+    // The executor's own statuses must not be taken for ours.
+    ExitCode::from(match kind {
+        _ if !is_exec => kind as u8,
+        ErrorKind::Failed | ErrorKind::Usage => 125,
+        ErrorKind::Refused => 126,
+        ErrorKind::Absent => 127,
+    })
+}
+
+fn usage_failure(error: &clap::Error) -> ExitCode {
+    // clap quotes what it could not parse, which may be a secret in the wrong place.
+    let text = crate::redact::urls_in(&error.render().to_string());
+    let text = if text.contains("PRIVATE KEY") {
+        "error: a private key was given as an argument; pass it on stdin with `--sign -`".into()
+    } else {
+        text
+    };
+    if !error.use_stderr() {
+        _ = error.print();
+        return ExitCode::SUCCESS;
+    }
+    output::to_stderr(text.trim_end());
+    let words: Vec<OsString> = env::args_os().skip(1).take_while(|word| word != "--").collect();
+    if words.iter().any(|word| word == "--json") {
+        let message = text.split("\n\n").next().unwrap_or_default().trim_start_matches("error: ");
+        _ = output::to_stdout(&format!("{}\n", output::error_json(&Error::new(Code::Usage, message))));
+    }
+    let commands = Arguments::command();
+    let named = words.iter().find_map(|word| commands.find_subcommand(word));
+    status(ErrorKind::Usage, named.is_some_and(|command| command.get_name() == "exec"))
+}

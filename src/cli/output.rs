@@ -1,0 +1,159 @@
+//! Data on stdout; progress and errors on stderr. Nothing is told by colour, so there is none.
+
+use crate::{Error, Result, context::Progress, text::list, verify::Record};
+use indicatif::{HumanBytes, ProgressBar, ProgressStyle};
+use serde::Serialize;
+use serde_json::{Map, Value, json};
+use std::{
+    io::{self, IsTerminal, Write},
+    path::Path,
+    sync::OnceLock,
+    time::Duration,
+};
+
+/// Names come from archives and patches, and must not steer a terminal.
+fn printable(text: &str) -> String {
+    let is_unsafe = |c: char| {
+        (c.is_control() && c != '\n' && c != '\t') || matches!(c, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
+    };
+    text.chars().map(|c| if is_unsafe(c) { c.escape_default().collect() } else { String::from(c) }).collect()
+}
+
+pub(super) fn to_stderr(text: &str) {
+    _ = io::stderr().write_all(format!("{}\n", printable(text)).as_bytes());
+}
+
+/// A reader that has gone away is not a failure.
+pub(super) fn to_stdout(text: &str) -> io::Result<()> {
+    io::stdout()
+        .write_all(text.as_bytes())
+        .or_else(|error| if error.kind() == io::ErrorKind::BrokenPipe { Ok(()) } else { Err(error) })
+}
+
+pub(super) fn error_json(error: &Error) -> Value {
+    json!({ "error": { "code": error.code().as_str(), "message": error.to_string(), "hint": error.hint() } })
+}
+
+/// A command's result, for programs and for people.
+#[derive(Default)]
+pub(super) struct Report {
+    pub(super) json: Map<String, Value>,
+    lines: Vec<String>,
+}
+
+impl Report {
+    pub(super) fn set(&mut self, key: &str, value: impl Serialize) {
+        self.json.insert(key.into(), serde_json::to_value(value).unwrap_or_default());
+    }
+
+    /// Takes each field of a struct as a key.
+    pub(super) fn set_all(&mut self, fields: impl Serialize) {
+        if let Ok(Value::Object(fields)) = serde_json::to_value(fields) {
+            self.json.extend(fields);
+        }
+    }
+
+    pub(super) fn line(&mut self, text: impl Into<String>) {
+        self.lines.push(text.into());
+    }
+
+    /// A value that both forms show.
+    pub(super) fn field(&mut self, key: &str, value: impl ToString) {
+        self.line(format!("{key:<16}{}", value.to_string()));
+        self.set(key, value.to_string());
+    }
+
+    pub(super) fn list(&mut self, key: &str, values: &[impl ToString]) {
+        let values: Vec<String> = values.iter().map(ToString::to_string).collect();
+        self.line(format!("{key:<16}{}", list(&values)));
+        self.set(key, values);
+    }
+
+    pub(super) fn document(&mut self, text: &[u8]) {
+        let text = String::from_utf8_lossy(text);
+        self.line(text.trim_end());
+        self.set("text", text);
+    }
+
+    /// `path` is the artifact's directory, or the bundle that holds it.
+    pub(super) fn artifact(&mut self, Record { manifest, sha256 }: &Record, path: &Path) {
+        self.field("sdk_rev", &manifest.revision);
+        self.field("sha256", manifest.checksum());
+        self.field("manifest_sha256", sha256);
+        self.field("path", path.display());
+        self.field("executable", path.join(&manifest.executable).display());
+        self.list("capabilities", &manifest.capabilities);
+    }
+
+    pub(super) fn print(mut self, json: bool, outcome: Result<()>) -> Result<()> {
+        if let Err(error) = &outcome {
+            self.set_all(error_json(error));
+        }
+        let text = if json {
+            format!("{}\n", Value::Object(self.json))
+        } else {
+            self.lines.iter().map(|line| printable(line) + "\n").collect()
+        };
+        let printed = to_stdout(&text);
+        let outcome = outcome.and_then(|()| printed.map_err(|error| Error::from(error).within("stdout")));
+        outcome.inspect_err(|error| {
+            to_stderr(&format!("error[{}]: {error}\nhint: {}", error.code().as_str(), error.hint()))
+        })
+    }
+}
+
+/// Lines that stay, and on a terminal one more line that moves.
+pub(super) struct Terminal {
+    quiet: bool,
+    spinner: OnceLock<Option<ProgressBar>>,
+}
+
+impl Terminal {
+    pub(super) fn new(quiet: bool) -> Self {
+        Self { quiet, spinner: OnceLock::new() }
+    }
+
+    fn spinner(&self) -> Option<&ProgressBar> {
+        let start = || {
+            let style = ProgressStyle::with_template("  {elapsed:>4} {wide_msg}").expect("the template is valid");
+            let spinner = ProgressBar::new_spinner().with_style(style);
+            spinner.enable_steady_tick(Duration::from_millis(200));
+            spinner
+        };
+        self.spinner.get_or_init(|| (!self.quiet && io::stderr().is_terminal()).then(start)).as_ref()
+    }
+}
+
+impl Progress for Terminal {
+    fn say(&self, message: &str) {
+        // The moving line starts only with an activity, so it never covers git's password prompt.
+        match self.spinner.get().and_then(Option::as_ref) {
+            Some(spinner) => {
+                spinner.set_message("");
+                spinner.suspend(|| to_stderr(message));
+            }
+            None if self.quiet => {}
+            None => to_stderr(message),
+        }
+    }
+
+    fn activity(&self, message: &str) {
+        self.spinner().inspect(|spinner| spinner.set_message(printable(message)));
+    }
+
+    fn transferred(&self, bytes: u64, total: Option<u64>) {
+        if self.spinner().is_some() {
+            self.activity(&format!(
+                "{}{}",
+                HumanBytes(bytes),
+                total.map(|total| format!(" of {}", HumanBytes(total))).unwrap_or_default()
+            ));
+        }
+    }
+}
+
+impl Drop for Terminal {
+    fn drop(&mut self) {
+        self.spinner.take().flatten().inspect(ProgressBar::finish_and_clear);
+    }
+}

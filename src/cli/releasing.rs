@@ -1,0 +1,82 @@
+//! Install, `adopt`, `keygen` and `export`.
+
+use super::{
+    args::{Adopt, Expectations, Export},
+    hosting::absent,
+    output::Report,
+};
+use crate::{
+    Result,
+    context::Context,
+    error::fail,
+    install::{self, Installed, adopt, project::Project},
+    release::{self, keys},
+    verify::Depth,
+};
+use std::{path::Path, sync::Arc};
+
+pub(super) fn install(
+    context: &Context,
+    project: &Project,
+    expectations: Expectations,
+    from: Option<String>,
+    report: &mut Report,
+) -> Result<()> {
+    let Some(revision) = expectations.sdk_rev.clone() else {
+        fail!(Usage, "give a command, or --sdk-rev to install a revision")
+    };
+    let expect = expectations.resolve(project)?;
+    let Installed { record, directory, compiled } = match from {
+        Some(bundle) => {
+            let (record, directory) = release::install_bundle(context, bundle.trim(), &expect)?;
+            Installed { record, directory, compiled: None }
+        }
+        None if expect.vouches_for_manifest() => {
+            fail!(Usage, "--key and --manifest-sha256 vouch for a bundle; give it with --from")
+        }
+        None => install::install(context, project, &revision, &expect)?,
+    };
+    report.artifact(&record, &directory);
+    report.set("built", compiled.is_some());
+    report.set("compiled", compiled.unwrap_or_default());
+    Ok(())
+}
+
+pub(super) fn adopt(context: &Context, project: &Project, args: Adopt, report: &mut Report) -> Result<()> {
+    let Adopt { directory, bin, sdk_rev, capabilities, name, start } = args;
+    let request = adopt::Request {
+        directory,
+        executable: bin,
+        revision: sdk_rev,
+        name,
+        capabilities: capabilities.into_iter().collect(),
+    };
+    let installed = adopt::adopt(context, project, request, |launch| start.apply_to(launch))?;
+    report.artifact(&installed.record, &installed.directory);
+    Ok(())
+}
+
+pub(super) fn keygen(prefix: &Path, report: &mut Report) -> Result<()> {
+    let ([private, public], key) = keys::generate(prefix)?;
+    report.field("private_key", private.display());
+    report.field("public_key", public.display());
+    report.field("fingerprint", key.fingerprint());
+    Ok(())
+}
+
+pub(super) fn export(context: &Context, project: &Project, args: Export, report: &mut Report) -> Result<()> {
+    let keys: Vec<_> = args.sign.iter().map(|path| keys::PrivateKey::read(path)).collect::<Result<_>>()?;
+    if crate::text::read_file(&args.out, crate::signature::MAX_KEY_BYTES)
+        .is_ok_and(|old| old.trim_ascii_start().starts_with(b"-----BEGIN"))
+    {
+        fail!(AlreadyExists, "{} holds a key, and a key is never overwritten", args.out.display());
+    }
+    let candidate = context.store.select(&args.expect.resolve(project)?)?.ok_or_else(|| absent(context))?;
+    let artifact = Arc::new(candidate).verify(Depth::Both)?;
+    context.progress.say(&format!("Writing {}", args.out.display()));
+    release::export::export(&artifact, &keys, &args.out)?;
+    report.artifact(artifact.record(), artifact.path());
+    report.field("bundle", std::path::absolute(&args.out)?.display());
+    report.list("signed_by", &keys.iter().map(|key| key.public().fingerprint()).collect::<Vec<_>>());
+    Ok(())
+}

@@ -1,0 +1,88 @@
+//! `status`, `use`, `rollback` and `gc`.
+
+use super::output::Report;
+use crate::{
+    Result,
+    admin::{self, Admin, gc},
+    context::Context,
+    error::fail,
+    install::project::Project,
+};
+use indicatif::HumanBytes;
+use std::collections::BTreeMap;
+
+pub(super) fn status(context: &Context, report: &mut Report) -> Result<()> {
+    let status = admin::status::status(&context.store)?;
+    report.set_all(&status);
+    report.line(format!(
+        "{}: {} of artifacts, {} of caches",
+        status.store.display(),
+        HumanBytes(status.artifact_bytes),
+        HumanBytes(status.cache_bytes)
+    ));
+    if status.artifacts.is_empty() {
+        report.line("Nothing is installed.");
+    }
+    for artifact in &status.artifacts {
+        let marks = [(artifact.current, ", current"), (artifact.in_use, ", in use")]
+            .map(|(holds, mark)| if holds { mark } else { "" })
+            .concat();
+        match &artifact.recorded {
+            None => report.line(format!("\n{}\n  its manifest can't be read{marks}", artifact.id)),
+            Some(recorded) => {
+                report.line(format!(
+                    "\n{}\n  {} {}, {}{marks}",
+                    recorded.sha256,
+                    recorded.name,
+                    recorded.sdk_rev,
+                    HumanBytes(artifact.bytes)
+                ));
+                report.line(format!("  capabilities: {}", crate::text::list(&recorded.capabilities)));
+            }
+        }
+        let mut pids: BTreeMap<Option<&str>, Vec<u32>> = BTreeMap::new();
+        artifact.users.iter().for_each(|user| pids.entry(user.generation.as_deref()).or_default().push(user.pid));
+        for (generation, pids) in pids {
+            let holder = generation.map_or_else(|| "held".into(), |id| format!("generation {id} run"));
+            report.line(format!("  {holder} by pid {}", crate::text::list(pids)));
+        }
+    }
+    Ok(())
+}
+
+/// To a checksum, or without one, back.
+pub(super) fn switch(context: &Context, checksum: Option<&str>, report: &mut Report) -> Result<()> {
+    let Some(admin) = Admin::open_existing(context)? else {
+        fail!(NotInstalled, "expected an installed artifact in {}, found none", context.store.path().display());
+    };
+    let artifact = checksum.map_or_else(|| admin.rollback(), |checksum| admin.use_artifact(checksum))?;
+    report.artifact(artifact.record(), artifact.path());
+    Ok(())
+}
+
+pub(super) fn gc(context: &Context, project: &Project, keep: usize, dry_run: bool, report: &mut Report) -> Result<()> {
+    let pins = project.pins()?;
+    let pinned = pins
+        .iter()
+        .flat_map(|file| file.pin.build.files.iter().filter_map(|extra| extra.sha256).chain([file.pin.source.tree]))
+        .collect();
+    let policy = gc::Policy { keep, dry_run, pinned };
+    let collected =
+        Admin::open_existing(context)?.map(|admin| gc::collect(&admin, policy)).transpose()?.unwrap_or_default();
+    report.set_all(&collected);
+    report.set("dry_run", dry_run);
+    let (removed, freed) = if dry_run { ("would remove", "Would free") } else { ("removed", "Freed") };
+    for (verb, item) in
+        collected.kept.iter().map(|item| ("kept", item)).chain(collected.removed.iter().map(|item| (removed, item)))
+    {
+        let name = item.sha256.map_or_else(
+            || item.path.file_name().unwrap_or_default().to_string_lossy().into_owned(),
+            |checksum| checksum.to_string(),
+        );
+        let name = if name.len() == 64 && !name.contains('@') { &name[..16] } else { &name };
+        let reason = item.reason.as_ref().map(|reason| format!(": {reason}")).unwrap_or_default();
+        report.line(format!("{verb} {} {name} ({}){reason}", item.kind, HumanBytes(item.bytes)));
+    }
+    report.line(format!("{freed} {}", HumanBytes(collected.freed_bytes)));
+    Ok(())
+}

@@ -1,0 +1,188 @@
+//! Records files that were built elsewhere as an artifact.
+
+use super::{
+    Installed, Site, assemble,
+    pin::{self, Check, LaunchTable},
+    project::Project,
+    prove,
+};
+use crate::{
+    Error, Result,
+    admin::Staged,
+    context::Context,
+    error::fail,
+    manifest::{self, FileRecord, MAX_ARTIFACT_BYTES, MAX_FILES, Manifest, Role},
+    names::{Name, RelativePath, Revision},
+    platform,
+    text::list,
+    verify::listing,
+};
+use std::{
+    collections::BTreeSet,
+    io::Read,
+    os::unix::fs::MetadataExt,
+    path::{Path, PathBuf},
+};
+
+pub(crate) struct Request {
+    pub(crate) directory: PathBuf,
+    pub(crate) executable: PathBuf,
+    pub(crate) revision: Revision,
+    pub(crate) name: Option<Name>,
+    pub(crate) capabilities: BTreeSet<Name>,
+}
+
+/// The project's pin for the revision, if it has one, lends its launch settings and its checks.
+pub(crate) fn adopt(
+    context: &Context,
+    project: &Project,
+    request: Request,
+    adjust: impl FnOnce(&mut LaunchTable) -> Result<()>,
+) -> Result<Installed> {
+    let Request { directory, executable, revision, name, capabilities } = request;
+    let pin = project
+        .find(&revision)?
+        .map(|found| found.pin)
+        .filter(|pin| *pin.label() == revision || pin.revision == revision);
+    let mut launch = pin.as_ref().map(|pin| pin.launch.clone()).unwrap_or_default();
+    adjust(&mut launch)?;
+    let is_asked_for = |check: &Check| check.capability.as_ref().is_some_and(|name| capabilities.contains(name));
+    let checks: Vec<Check> = pin.into_iter().flat_map(|pin| pin.checks).filter(is_asked_for).collect();
+    pin::check_provable(&capabilities, &checks)?;
+
+    let directory = fs_err::canonicalize(directory)?;
+    let found = list_files(&directory)?;
+    let executable = choose_executable(&directory, &executable, &found)?;
+    let name = name.map_or_else(|| name_of(&executable), Ok)?;
+    let target = target_of(&directory.join(&executable))?;
+    platform::check_runs_here(&target)?;
+
+    let site = Site::open(context, project)?;
+    context.progress.say(&format!("Adopting {} files from {}", found.len(), directory.display()));
+    let staged = Staged::new(site.admin.scratch()?)?;
+    let files = copy_files(&directory, found, &staged)?;
+    let record = staged.write_manifest(Manifest {
+        format: 1,
+        name,
+        version: revision.to_string(),
+        revision,
+        tag: None,
+        origin: "adopted".into(),
+        target,
+        executable,
+        capabilities: capabilities.iter().map(ToString::to_string).collect(),
+        build: None,
+        launch: launch.for_manifest(),
+        files,
+    })?;
+    prove::prove(&site, &staged, &record, &launch, &checks, None)?;
+    let directory = site.admin.publish(staged, &record)?;
+    Ok(Installed { record, directory, compiled: None })
+}
+
+struct Found {
+    path: RelativePath,
+    size: u64,
+    executable: bool,
+}
+
+pub(super) fn copy_directory(directory: &Path, staged: &Staged) -> Result<Vec<FileRecord>> {
+    copy_files(directory, list_files(directory)?, staged)
+}
+
+fn copy_files(directory: &Path, found: Vec<Found>, staged: &Staged) -> Result<Vec<FileRecord>> {
+    let copy = |Found { path, size, executable }: Found| {
+        let (file, _) = listing::open_regular(&directory.join(&path), &path)?;
+        // Further down, the SDK may well load a file of such a name.
+        let role =
+            if !executable && !path.contains('/') && assemble::is_notice(&path) { Role::Notice } else { Role::Runtime };
+        staged.add(path, role, file, size, executable)
+    };
+    found.into_iter().map(copy).collect()
+}
+
+fn list_files(directory: &Path) -> Result<Vec<Found>> {
+    let (mut found, mut pending, mut bytes) = (Vec::new(), vec![directory.to_owned()], 0);
+    while let Some(folder) = pending.pop() {
+        for entry in fs_err::read_dir(folder)? {
+            let entry = entry?;
+            let (absolute, metadata) = (entry.path(), entry.metadata()?);
+            let Some(path) = absolute.strip_prefix(directory).ok().and_then(Path::to_str) else {
+                fail!(PathUnsafe, "{} is not a UTF-8 path", absolute.display());
+            };
+            let path: RelativePath = path.parse()?;
+            if metadata.is_dir() {
+                pending.push(absolute);
+                continue;
+            }
+            if !metadata.is_file() {
+                return Err(Error::new(
+                    crate::Code::FileNotRegular,
+                    format!("{} is a link or a special file", absolute.display()),
+                )
+                .with_hint("An artifact holds only files. Copy the directory with `cp -RL` first."));
+            }
+            // An artifact's own record is made anew, so that one can be adopted again.
+            if manifest::is_reserved(&path) && crate::verify::Record::read(directory, &crate::Expect::new()).is_ok() {
+                continue;
+            }
+            if manifest::is_reserved(&path) {
+                fail!(Usage, "{} has a name that an artifact keeps for its own record", absolute.display());
+            }
+            bytes += metadata.len();
+            found.push(Found { path, size: metadata.len(), executable: metadata.mode() & 0o100 != 0 });
+            if found.len() > MAX_FILES {
+                return Err(Error::over_limit(directory.display(), MAX_FILES as u64, "files"));
+            }
+            if bytes > MAX_ARTIFACT_BYTES {
+                return Err(Error::over_limit(directory.display(), MAX_ARTIFACT_BYTES, "bytes"));
+            }
+        }
+    }
+    Ok(found)
+}
+
+/// `wanted` starts at the directory, or at the working directory as a shell completes it.
+fn choose_executable(directory: &Path, wanted: &Path, found: &[Found]) -> Result<RelativePath> {
+    let meant = [directory.join(wanted), wanted.to_owned()].map(|path| path.canonicalize().ok());
+    let choices = || found.iter().filter(|file| file.executable).map(|file| &file.path);
+    match meant.iter().flatten().find_map(|meant| choices().find(|path| directory.join(path) == *meant)) {
+        Some(path) => Ok(path.clone()),
+        None => fail!(
+            ExecutableUnclear,
+            "{} is not an executable file in {}; these are: {}",
+            wanted.display(),
+            directory.display(),
+            list(choices().take(20))
+        ),
+    }
+}
+
+fn name_of(executable: &str) -> Result<Name> {
+    let name: String = executable
+        .rsplit('/')
+        .next()
+        .unwrap_or_default()
+        .chars()
+        .map(|c| if c.is_alphanumeric() || "._+".contains(c) { c } else { '-' })
+        .collect();
+    name.parse().map_err(|error: Error| error.with_hint("Name the SDK with --name."))
+}
+
+/// From the header of an ELF or Mach-O file. A script or a universal binary runs here.
+fn target_of(executable: &Path) -> Result<String> {
+    let mut header = Vec::new();
+    fs_err::File::open(executable)?.take(20).read_to_end(&mut header)?;
+    Ok(match header[..] {
+        [0x7f, b'E', b'L', b'F', .., 62, 0] => "x86_64-unknown-linux".into(),
+        [0x7f, b'E', b'L', b'F', .., 183, 0] => "aarch64-unknown-linux".into(),
+        [0x7f, b'E', b'L', b'F', ..] if cfg!(any(target_arch = "x86_64", target_arch = "aarch64")) => {
+            "other-unknown-linux".into()
+        }
+        [0xcf, 0xfa, 0xed, 0xfe, 7, ..] => "x86_64-apple-darwin".into(),
+        [0xcf, 0xfa, 0xed, 0xfe, 12, ..] => "aarch64-apple-darwin".into(),
+        [0xca, 0xfe, 0xba, 0xbe, ..] => format!("{}-apple-darwin", std::env::consts::ARCH),
+        [b'M', b'Z', ..] => "x86_64-pc-windows".into(),
+        _ => platform::host(),
+    })
+}

@@ -1,0 +1,252 @@
+//! Compiling a patched tree, in a directory that later builds reuse.
+
+mod run;
+mod stale;
+pub(crate) mod wrapper;
+
+use super::{
+    Site,
+    cargo::{Cargo, Toolchain},
+    lock::{Lock as CargoLock, LockFile},
+    pin::{Build, Pin},
+    source,
+    tree::Tree,
+};
+use crate::{
+    Result, Sha256,
+    admin::{Cache, Lock, Scratch, remove_tree, set_mode},
+    process,
+};
+use std::{
+    collections::{BTreeSet, HashMap},
+    path::{Path, PathBuf},
+    process::Command,
+};
+
+pub(crate) struct Builder<'a> {
+    pub(crate) site: &'a Site<'a>,
+    pub(crate) pin: &'a Pin,
+    pub(crate) tree: &'a Tree,
+    pub(crate) cargo: Cargo,
+    lock: &'a Lock,
+    uses_sccache: bool,
+}
+
+pub(crate) struct Built {
+    /// In the pin's order.
+    pub(crate) executables: Vec<PathBuf>,
+    pub(crate) target: String,
+    pub(crate) compiled: Vec<String>,
+    /// `cargo tree` of what was built: each line is a depth, a package, `|` and a licence.
+    pub(crate) dependencies: String,
+}
+
+impl<'a> Builder<'a> {
+    pub(crate) fn incremental(site: &'a Site, pin: &'a Pin, tree: &'a Tree, lock: &'a Lock) -> Result<Self> {
+        let toolchain = toolchain(site, pin, tree)?;
+        let home = site.admin.cache(Cache::Builds)?.join(format!(
+            "{}@{:.16}",
+            pin.name,
+            reuse_key(&pin.build, &toolchain, tree)
+        ));
+        let cargo = Cargo::new(site, toolchain, home, pin.build.workspace())?;
+        Ok(Self { site, pin, tree, cargo, lock, uses_sccache: pin.build.sccache })
+    }
+
+    pub(crate) fn from_nothing(
+        site: &'a Site,
+        pin: &'a Pin,
+        tree: &'a Tree,
+        lock: &'a Lock,
+        scratch: &Scratch,
+    ) -> Result<Self> {
+        let cargo = Cargo::new(site, toolchain(site, pin, tree)?, scratch.path().join("build"), pin.build.workspace())?;
+        Ok(Self { site, pin, tree, cargo, lock, uses_sccache: false })
+    }
+
+    pub(crate) fn build(&self) -> Result<Built> {
+        let Self { site, pin, cargo, .. } = self;
+        site.context.progress.say(&format!(
+            "Building {} {} with Rust {}",
+            pin.name,
+            pin.version,
+            cargo.toolchain.field("release")
+        ));
+        cargo.share_downloads()?;
+        for scratch in ["tmp", "user"].map(|name| cargo.home.join(name)) {
+            remove_tree(&scratch)?;
+            fs_err::create_dir(scratch)?;
+        }
+        let stale = stale::sync_tree(self.tree, cargo, &self.target_directory())?;
+        self.place_build_files()?;
+        let dependencies = self.download()?;
+        wrapper::install(&cargo.home, &self.wrapper_settings()?)?;
+        stale.clean(&self.locked()?, |packages| {
+            let mut clean = self.command("clean");
+            clean.args(packages.iter().flat_map(|name| ["--package", name]));
+            process::stdout_of(&mut clean, b"", "cargo clean").map(drop)
+        })?;
+        if self.uses_sccache {
+            // The server gets the caller's variables, with its storage's secrets. Build scripts don't.
+            process::output(Command::new("sccache").arg("--start-server"), b"")?;
+        }
+
+        let mut build = self.command("build");
+        self.select_packages(&mut build).arg("--message-format=json-render-diagnostics");
+        build.args(pin.build.executables.iter().flat_map(|executable| ["--bin", &executable.name]));
+        let (mut by_name, compiled): (HashMap<String, PathBuf>, _) = self.compile(build)?;
+        let missing = |name: &str| {
+            crate::Error::new(crate::Code::BuildFailed, format!("cargo did not report the executable {name}"))
+        };
+        let executables = pin
+            .build
+            .executables
+            .iter()
+            .map(|wanted| by_name.remove(&*wanted.name).ok_or_else(|| missing(&wanted.name)));
+        let executables: Vec<PathBuf> = executables.collect::<Result<_>>()?;
+        Ok(Built { target: self.target_of(&executables[0]), executables, compiled, dependencies })
+    }
+
+    pub(crate) fn locked(&self) -> Result<CargoLock> {
+        CargoLock::parse(&LockFile::of(self.pin.build.workspace())?.read(self.tree)?)
+    }
+
+    fn target_directory(&self) -> PathBuf {
+        self.cargo.home.join("target")
+    }
+
+    /// Upstream's configuration can choose a target too, and cargo then names a folder after it.
+    fn target_of(&self, executable: &Path) -> String {
+        let below = executable.strip_prefix(self.target_directory()).unwrap_or(Path::new(""));
+        match below.iter().collect::<Vec<_>>()[..] {
+            [triple, _profile, _name] => triple.to_string_lossy().into_owned(),
+            _ => self.cargo.toolchain.field("host").to_owned(),
+        }
+    }
+
+    /// `cargo tree` downloads just what the build needs, and lists it with its licences.
+    fn download(&self) -> Result<String> {
+        let output = self.cargo.with_network(|tree| {
+            tree.args([
+                "tree",
+                "--locked",
+                "--edges=normal,build",
+                "--prefix=depth",
+                "--format={p}|{l}",
+                "--manifest-path",
+            ]);
+            tree.arg(self.cargo.manifest_path()).args(self.target_option());
+            process::output(self.select_packages(tree), b"")
+        })?;
+        if !output.status.success() {
+            return Err(self.cargo.resolution_failure("getting the locked dependencies", &output.stderr));
+        }
+        Ok(String::from_utf8_lossy(&output.stdout).into_owned())
+    }
+
+    fn target_option(&self) -> Option<String> {
+        self.pin.build.target.as_ref().map(|target| format!("--target={target}"))
+    }
+
+    fn select_packages<'c>(&self, command: &'c mut Command) -> &'c mut Command {
+        let build = &self.pin.build;
+        let packages: BTreeSet<&str> = build.executables.iter().map(|executable| &*executable.package).collect();
+        command.args(packages.into_iter().flat_map(|name| ["--package", name]));
+        command.args(build.features.iter().map(|feature| format!("--features={feature}")));
+        command.args(build.no_default_features.then_some("--no-default-features"))
+    }
+
+    fn build_files(&self) -> impl Iterator<Item = (&super::pin::ExtraFile, &str, PathBuf)> {
+        self.pin.build.files.iter().filter_map(|file| {
+            let variable = file.variable.as_deref()?;
+            Some((file, variable, self.cargo.home.join("files").join(variable).join(file.file_name())))
+        })
+    }
+
+    fn place_build_files(&self) -> Result<()> {
+        for (file, _, path) in self.build_files() {
+            // Writing it again would make cargo run the build script again.
+            let hash = |found: std::fs::File| crate::digest::copy_hashing(&found, found.metadata()?.len(), |_| Ok(()));
+            if std::fs::File::open(&path).and_then(hash).ok().map(|hashed| hashed.sha256) != file.sha256 {
+                let (mut content, _) = source::extra_file(self.site, &file.source, self.pin.label(), file.sha256)?;
+                fs_err::create_dir_all(path.parent().unwrap_or(&path))?;
+                std::io::copy(&mut content, &mut fs_err::File::create(&path)?)?;
+            }
+            set_mode(&path, if file.executable { 0o755 } else { 0o644 })?;
+        }
+        Ok(())
+    }
+
+    fn wrapper_settings(&self) -> Result<wrapper::Settings> {
+        let toolchain = &self.cargo.toolchain;
+        let inner = if self.uses_sccache { Some("sccache".into()) } else { self.cargo.upstream_wrapper()? };
+        Ok(wrapper::Settings {
+            // Upstream may ask for sccache on behalf of its own developers. Here the pin decides.
+            inner: inner.filter(|program: &PathBuf| self.uses_sccache || !program.ends_with("sccache")),
+            rustflags: self.pin.build.rustflags.clone(),
+            standard_library: (
+                toolchain.sysroot.join("lib/rustlib/src/rust"),
+                format!("/rustc/{}", toolchain.field("commit-hash")),
+            ),
+            renames_symbols: has_packages_outside(self.tree, self.pin.build.workspace()),
+        })
+    }
+
+    /// A cargo command that may compile.
+    fn command(&self, subcommand: &str) -> Command {
+        let Self { pin, cargo, .. } = self;
+        let mut command = cargo.sealed();
+        command.args([subcommand, "--locked", "--profile", pin.build.profile()]).args(self.target_option());
+        command.arg("--manifest-path").arg(cargo.manifest_path()).arg("--target-dir").arg(self.target_directory());
+        command.envs(self.site.context.jobs.map(|jobs| ("CARGO_BUILD_JOBS", jobs.to_string())));
+        command.env("TMPDIR", cargo.home.join("tmp")).envs(pin.build.env.iter().map(|(name, value)| (&**name, value)));
+        command.envs(self.build_files().map(|(_, variable, path)| (variable, path)));
+        if self.uses_sccache {
+            command.envs(
+                ["SCCACHE_SERVER_PORT", "SCCACHE_SERVER_UDS"]
+                    .into_iter()
+                    .filter_map(|name| Some((name, std::env::var_os(name)?))),
+            );
+        }
+        wrapper::apply(&cargo.home, &mut command);
+        command
+    }
+}
+
+fn toolchain(site: &Site, pin: &Pin, tree: &Tree) -> Result<Toolchain> {
+    Toolchain::for_tree(tree, pin.build.workspace(), pin.build.toolchain.as_deref(), !site.context.offline)
+}
+
+fn has_packages_outside(tree: &Tree, workspace: &str) -> bool {
+    tree.0.keys().any(|path| path.file_name() == b"Cargo.toml" && !AsRef::<Path>::as_ref(path).starts_with(workspace))
+}
+
+/// Builds share a directory unless they differ in something that cargo would not notice.
+fn reuse_key(build: &Build, toolchain: &Toolchain, tree: &Tree) -> Sha256 {
+    // Every field is named, so that a new one does not compile until someone decides on it.
+    let Build {
+        workspace,
+        rustflags,
+        env,
+        files,
+        profile: _,
+        features: _,
+        no_default_features: _,
+        target: _,
+        toolchain: _,
+        sccache: _,
+        after: _,
+        executables: _,
+    } = build;
+    let files: Vec<_> =
+        files.iter().filter(|file| file.variable.is_some()).map(|file| (&file.variable, file.sha256)).collect();
+    let c_compiler = process::output(Command::new("cc").arg("--version").env("LC_ALL", "C"), b"")
+        .map(|output| output.stdout)
+        .unwrap_or_default();
+    let is_config = |path: &[u8]| path.ends_with(b".cargo/config.toml") || path.ends_with(b".cargo/config");
+    let configs: Vec<_> =
+        tree.0.iter().filter(|(path, _)| is_config(path.bytes())).map(|(_, entry)| entry.digest).collect();
+    let layout = (workspace, has_packages_outside(tree, build.workspace()), configs);
+    let key = (env!("CARGO_PKG_VERSION"), &toolchain.version, c_compiler, layout, rustflags, env, files);
+    Sha256::of(serde_json::to_vec(&key).expect("the key is plain data"))
+}

@@ -1,0 +1,108 @@
+//! What cargo would wrongly take as fresh once the tree has changed.
+//!
+//! Cargo follows the files that rustc reads and those that a build script declares. A macro that
+//! reads a folder, a script that declares too little, and what a script left in its `OUT_DIR`
+//! escape it. So a package is cleaned whole when more than its Rust source changes.
+
+use crate::{
+    Result,
+    admin::remove_tree,
+    error::if_found,
+    install::{cargo::Cargo, lock::Lock, tree::Tree},
+};
+use std::{
+    collections::{BTreeSet, HashMap},
+    os::unix::ffi::OsStrExt,
+    path::{Path, PathBuf},
+};
+
+/// The packages to clean. They are on disk before the tree changes, so a kill can't lose them.
+pub(super) struct Stale {
+    record: PathBuf,
+    packages: BTreeSet<String>,
+}
+
+pub(super) fn sync_tree(tree: &Tree, cargo: &Cargo, target: &Path) -> Result<Stale> {
+    let (root, record) = (cargo.tree(), cargo.home.join("stale-packages"));
+    let mut packages: BTreeSet<String> =
+        if_found(fs_err::read_to_string(&record))?.unwrap_or_default().lines().map(String::from).collect();
+    let difference = tree.compare(&root)?;
+    if target.exists() {
+        let mut manifests = HashMap::new();
+        for (path, is_edit) in difference.paths() {
+            for folder in path.ancestors().skip(1) {
+                if let Some(package) = manifests.entry(folder).or_insert_with(|| Package::in_folder(tree, folder)) {
+                    packages.extend(
+                        package
+                            .is_upset_by(path.strip_prefix(folder).unwrap_or(path), is_edit)
+                            .then(|| package.name.clone()),
+                    );
+                    break;
+                }
+            }
+        }
+        let draft = record.with_extension("draft");
+        fs_err::write(&draft, packages.iter().map(|name| format!("{name}\n")).collect::<String>())?;
+        fs_err::rename(draft, &record)?;
+        drop_unfinished_script_output(target, 0)?;
+    }
+    difference.apply()?;
+    Ok(Stale { record, packages })
+}
+
+impl Stale {
+    pub(super) fn clean(self, lock: &Lock, clean: impl FnOnce(&[&str]) -> Result<()>) -> Result<()> {
+        let locked: BTreeSet<&str> =
+            lock.packages().filter(|package| package.source.is_none()).map(|package| &*package.name).collect();
+        let (now, later): (Vec<&str>, Vec<&str>) =
+            self.packages.iter().map(String::as_str).partition(|name| locked.contains(name));
+        if !now.is_empty() {
+            clean(&now)?;
+            // Cargo can't clean a package outside the lock. It may come back, with its old output.
+            fs_err::write(self.record.with_extension("draft"), later.join("\n"))?;
+            fs_err::rename(self.record.with_extension("draft"), &self.record)?;
+        }
+        Ok(())
+    }
+}
+
+struct Package {
+    name: String,
+    script: Option<PathBuf>,
+}
+
+impl Package {
+    fn in_folder(tree: &Tree, folder: &Path) -> Option<Self> {
+        let read = |name: &str| tree.read(folder.join(name).as_os_str().as_bytes()).ok().flatten();
+        let manifest: toml::Table = str::from_utf8(&read("Cargo.toml")?).ok()?.parse().ok()?;
+        let package = manifest.get("package")?;
+        let script = package.get("build").and_then(toml::Value::as_str).unwrap_or("build.rs");
+        Some(Self { name: package.get("name")?.as_str()?.to_owned(), script: read(script).map(|_| script.into()) })
+    }
+
+    fn is_upset_by(&self, path: &Path, is_edit: bool) -> bool {
+        if path.extension().is_some_and(|extension| extension == "rs") {
+            return self.script.as_ref().is_some_and(|script| !is_edit || path == script);
+        }
+        !matches!(path.to_str(), Some("Cargo.toml" | "Cargo.lock"))
+    }
+}
+
+/// A killed build script leaves half of its output, and many skip what they find already there.
+fn drop_unfinished_script_output(folder: &Path, depth: usize) -> Result<()> {
+    let modified = |name: &str| std::fs::metadata(folder.join(name)).and_then(|metadata| metadata.modified()).ok();
+    if let Some(started) = modified("invoked.timestamp") {
+        // Cargo dates `output` at the script's start once the script has succeeded.
+        if modified("out").is_some() && modified("output").is_none_or(|finished| finished < started) {
+            remove_tree(folder)?;
+        }
+        return Ok(());
+    }
+    for entry in fs_err::read_dir(folder)?.filter(|_| depth < 4) {
+        let entry = entry?;
+        if entry.file_type()?.is_dir() && !matches!(entry.file_name().as_bytes(), b"deps" | b".fingerprint") {
+            drop_unfinished_script_output(&entry.path(), depth + 1)?;
+        }
+    }
+    Ok(())
+}

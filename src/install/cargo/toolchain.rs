@@ -1,0 +1,92 @@
+//! Which Rust builds a tree: the pin's, else the source's toolchain file's, else the caller's.
+
+use crate::{
+    Code, Error, Result,
+    error::fail,
+    install::tree::{Tree, join},
+    process, text,
+};
+use std::{path::PathBuf, process::Command};
+
+pub(crate) struct Toolchain {
+    pub(crate) sysroot: PathBuf,
+    /// What `rustc -vV` prints.
+    pub(crate) version: String,
+}
+
+impl Toolchain {
+    pub(crate) fn callers() -> Result<Self> {
+        Self::find(None, true)
+    }
+
+    pub(crate) fn for_tree(tree: &Tree, workspace: &str, pinned: Option<&str>, may_install: bool) -> Result<Self> {
+        let channel = pinned.map_or_else(|| channel_of(tree, workspace), |channel| Ok(Some(channel.to_owned())))?;
+        Self::find(channel.as_deref(), may_install)
+    }
+
+    fn find(channel: Option<&str>, may_install: bool) -> Result<Self> {
+        for tool in ["cargo", "rustc"] {
+            if which::which(tool).is_err() {
+                return Err(Error::new(Code::ToolMissing, format!("{tool} is not on PATH")).with_hint(
+                    "Install Rust with rustup, or install a built bundle with --from, which needs no compiler.",
+                ));
+            }
+        }
+        let missing = |error: Error| match channel {
+            Some(channel) => Error::new(Code::ToolchainMissing, format!("the source needs Rust {channel}: {error}"))
+                .with_hint(format!(
+                    "Run `rustup toolchain install {channel}`, or set `toolchain` under [build] in the pin."
+                )),
+            None => Error::new(Code::ToolchainMissing, error.to_string()).with_hint("Run `rustup default stable`."),
+        };
+        let ask = |args: &[&str]| {
+            let mut rustc = Command::new("rustc");
+            // At the root, no toolchain file of the caller's has a say.
+            rustc.args(args).current_dir("/").envs(channel.map(|channel| ("RUSTUP_TOOLCHAIN", channel)));
+            rustc.envs((!may_install).then_some(("RUSTUP_AUTO_INSTALL", "0"))).env("RUST_BACKTRACE", "0");
+            process::stdout_of(&mut rustc, b"", "rustc")
+                .map(|output| String::from_utf8_lossy(&output).trim().to_owned())
+                .map_err(missing)
+        };
+        let toolchain = Self { version: ask(&["-vV"])?, sysroot: ask(&["--print", "sysroot"])?.into() };
+        // Without rustup, nothing else looks at the channel.
+        let release = toolchain.field("release");
+        let numbered = channel.and_then(|channel| channel.split('-').next()).filter(|number| number.starts_with("1."));
+        if let Some(number) =
+            numbered.filter(|number| !format!("{}.", release.replace('-', ".")).starts_with(&format!("{number}.")))
+        {
+            return Err(missing(Error::mismatch(Code::ToolchainMissing, "rustc", number, release)));
+        }
+        Ok(toolchain)
+    }
+
+    /// A line of `rustc -vV`, such as `host`.
+    pub(crate) fn field(&self, name: &str) -> &str {
+        self.version.lines().find_map(|line| line.strip_prefix(name)?.strip_prefix(": ")).unwrap_or_default()
+    }
+}
+
+/// The workspace's folder and those above it in the tree, innermost first.
+pub(super) fn folders_up(workspace: &str) -> impl Iterator<Item = &str> {
+    std::path::Path::new(workspace).ancestors().filter_map(|folder| folder.to_str())
+}
+
+fn channel_of(tree: &Tree, workspace: &str) -> Result<Option<String>> {
+    for path in folders_up(workspace)
+        .flat_map(|folder| ["rust-toolchain", "rust-toolchain.toml"].map(|name| join(folder, name)))
+    {
+        let Some(bytes) = tree.read(&path)? else { continue };
+        let text = String::from_utf8_lossy(text::without_bom(&bytes));
+        let channel = match text.parse::<toml::Table>() {
+            Ok(table) => {
+                table.get("toolchain").and_then(|toolchain| toolchain.get("channel")?.as_str()).map(String::from)
+            }
+            Err(_) => Some(text.trim().to_owned()),
+        };
+        if channel.as_ref().is_some_and(|channel| channel.parse::<crate::names::Name>().is_err()) {
+            fail!(ToolchainMissing, "{path} does not name a toolchain");
+        }
+        return Ok(channel);
+    }
+    Ok(None)
+}

@@ -1,0 +1,156 @@
+//! Turns a checkout's commits back into a series of patches.
+
+use super::{LOCK_TRAILER, PATCH_TRAILER, STATE_FILE, State, is_rebasing};
+use crate::{
+    Code, Error, Result,
+    error::{fail, if_found},
+    install::{
+        Site,
+        git::Repository,
+        lock::{LockFile, Raise},
+        patch::{self, Message},
+        pinning::{self, Draft, EarlierLock, Member, Upstream},
+        project::PinFile,
+        tree::Tree,
+    },
+    names::Revision,
+};
+use std::path::Path;
+
+pub(crate) fn read_back(site: &Site, directory: &Path, wanted: &Revision) -> Result<Draft> {
+    let state = read_state(directory, wanted)?;
+    let repository = Repository::at(directory)?;
+    let commits = finished_commits(&repository, directory, &state)?;
+    let template = match site.project.find(&state.revision)?.filter(|found| found.pin.revision == state.revision) {
+        Some(found) => found,
+        None => site.project.get(&state.like)?,
+    };
+    let upstream = upstream_of(site, &template, &state)?;
+
+    let lock = LockFile::of(&state.workspace)?;
+    let undo: Vec<Raise> = state.raises.iter().map(Raise::reversed).collect();
+    let (mut blobs, mut committed) =
+        (repository.list(&state.base_commit)?, lock.repaired(&upstream.tree, &state.raises)?);
+    let (mut series, mut before, mut has_lock_commit) = (Vec::new(), upstream.tree.clone(), false);
+    for id in commits.lines() {
+        let next_blobs = repository.list(id)?;
+        let next = repository.advance(&committed, &blobs, &next_blobs)?;
+        let text =
+            String::from_utf8_lossy(&repository.ask(&["log", "-1", "--no-show-signature", "--format=%B", id, "--"])?)
+                .into_owned();
+        // From the lock patch's commit on, changes to the lock belong to the lock patch.
+        has_lock_commit |= text.lines().any(|line| line.starts_with(LOCK_TRAILER));
+        let after = if has_lock_commit || next.0.get(lock.path()) == committed.0.get(lock.path()) {
+            let mut after = next.clone();
+            after.set(lock.path().clone(), before.0.get(lock.path()).cloned());
+            after
+        } else {
+            lock.repaired(&next, &undo)?
+        };
+        if after != before {
+            series.push(member(site, &template, &state, &text, &before, &after)?);
+        }
+        (blobs, committed, before) = (next_blobs, next, after);
+    }
+    let earlier_lock = match has_lock_commit {
+        true => Some(Box::new(move |_: &Tree| Some(committed)) as EarlierLock),
+        false => pinning::reapplied_lock_patch(site, &template),
+    };
+    Ok(Draft { template: Some(template), upstream, series, earlier_lock })
+}
+
+fn read_state(directory: &Path, wanted: &Revision) -> Result<State> {
+    let text = if_found(fs_err::read_to_string(directory.join(STATE_FILE)))?;
+    let Some(state) = text.and_then(|text| toml::from_str::<State>(&text).ok()) else {
+        fail!(Usage, "{} was not made by `gateway-install checkout`", directory.display());
+    };
+    if !state.revision.starts_with(&**wanted)
+        && !state.revision.is_abbreviated_by(wanted)
+        && state.tag.as_ref() != Some(wanted)
+    {
+        return Err(Error::mismatch(
+            Code::Usage,
+            format!("the revision of {}", directory.display()),
+            wanted,
+            state.tag.unwrap_or(state.revision),
+        ));
+    }
+    Ok(state)
+}
+
+/// The ids of the commits on top of upstream, oldest first, one a line.
+fn finished_commits(repository: &Repository, directory: &Path, state: &State) -> Result<String> {
+    if is_rebasing(directory) {
+        fail!(CheckoutUnfinished, "{} is in the middle of a rebase", directory.display());
+    }
+    let uncommitted = repository.ask(&["status", "--porcelain", "--untracked-files=normal"])?;
+    if !uncommitted.is_empty() {
+        fail!(
+            CheckoutUnfinished,
+            "{} has changes that are not committed:\n{}",
+            directory.display(),
+            crate::process::tail(&uncommitted)
+        );
+    }
+    let range = format!("{}..HEAD", state.base_commit);
+    let is_straight = repository.ask(&["rev-list", "--merges", &range, "--"])?.is_empty()
+        && repository.ask(&["rev-list", &format!("HEAD..{}", state.base_commit), "--"])?.is_empty();
+    if !is_straight {
+        return Err(Error::new(
+            Code::CheckoutUnfinished,
+            format!("the commits in {} are not one line on top of upstream", directory.display()),
+        )
+        .with_hint("Run `git rebase upstream` in it."));
+    }
+    Ok(String::from_utf8_lossy(&repository.ask(&["rev-list", "--reverse", &range, "--"])?).into_owned())
+}
+
+fn upstream_of(site: &Site, template: &PinFile, state: &State) -> Result<Upstream> {
+    let mut pin = template.pin.clone();
+    if pin.revision != state.revision {
+        (pin.revision, pin.tag) = (state.revision.clone(), state.tag.clone());
+        pin.source.locations.clone_from(&state.locations);
+    }
+    pin.source.tree = state.tree;
+    Upstream::of(site, &pin)
+}
+
+/// A commit that still does what its file does keeps that file's bytes.
+fn member(
+    site: &Site,
+    template: &PinFile,
+    state: &State,
+    commit_text: &str,
+    before: &Tree,
+    after: &Tree,
+) -> Result<Member> {
+    let name = commit_text
+        .lines()
+        .find_map(|line| line.strip_prefix(PATCH_TRAILER))
+        .map(str::trim)
+        .filter(|name| !name.contains('/'));
+    let words: Vec<&str> = commit_text
+        .lines()
+        .filter(|line| !line.starts_with(PATCH_TRAILER) && !line.starts_with(LOCK_TRAILER))
+        .collect();
+    let message = Message { author: None, text: words.join("\n").trim().to_owned() };
+
+    let entry =
+        template.pin.patches.iter().find(|entry| name.is_some_and(|name| Path::new(&*entry.file).ends_with(name)));
+    let file = entry.filter(|_| template.pin.revision == state.revision).map(|entry| entry.file.clone());
+    let original = entry
+        .and_then(|entry| site.project.read_patch(template, entry).ok())
+        .filter(|patch| patch.message().text == message.text);
+    if let Some(patch) = original.clone().filter(|patch| patch.apply(before).is_ok_and(|tree| tree == *after)) {
+        return Ok(Member { patch, file });
+    }
+    let preamble = original.map_or_else(|| message.to_preamble(), |patch| patch.preamble().to_vec());
+    let name = name.map_or_else(|| name_for(&message.text), String::from);
+    Ok(Member { patch: patch::describe_change(&site.admin, &name, &preamble, before, after)?, file })
+}
+
+fn name_for(message: &str) -> String {
+    let subject: String = message.lines().next().unwrap_or_default().to_lowercase().chars().take(52).collect();
+    let words: Vec<&str> = subject.split(|c: char| !c.is_alphanumeric()).filter(|word| !word.is_empty()).collect();
+    format!("{}.patch", if words.is_empty() { "change".into() } else { words.join("-") })
+}

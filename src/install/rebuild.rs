@@ -1,0 +1,46 @@
+//! Builds an artifact's pin again from nothing, and compares.
+
+use super::{Site, assemble, build::Builder, patched_tree, project::Project, source};
+use crate::{
+    Expect, Result, admin::Staged, context::Context, error::fail, manifest::MANIFEST, text::list, verify::Record,
+};
+use std::collections::{BTreeMap, BTreeSet};
+
+pub(crate) fn rebuild(context: &Context, project: &Project, original: &Record) -> Result<()> {
+    let Some(recorded) = &original.manifest.build else {
+        fail!(InputsMismatch, "an adopted artifact was not built here, so it can't be rebuilt")
+    };
+    let found = project.get(&original.manifest.revision)?;
+    let (pin, patches) = (&found.pin, project.pinned_patches(&found)?);
+    original.check(&Expect { inputs: Some(pin.inputs()?), ..Expect::new() })?;
+
+    let site = Site::open(context, project)?;
+    let (lock, scratch) = (site.admin.lock_build(&pin.name)?, site.admin.scratch()?);
+    let tree = patched_tree(pin, &source::obtain(&site, pin)?, &patches)?;
+    let builder = Builder::from_nothing(&site, pin, &tree, &lock, &scratch)?;
+    let rebuilt = assemble::assemble(&builder, &builder.build()?, &patches, &Staged::new(site.admin.scratch()?)?)?;
+    if rebuilt.manifest == original.manifest {
+        return Ok(());
+    }
+
+    let [old, new] = [original, &rebuilt]
+        .map(|record| record.manifest.files.iter().map(|file| (&*file.path, file.sha256)).collect::<BTreeMap<_, _>>());
+    let paths: BTreeSet<&str> =
+        old.keys().chain(new.keys()).copied().filter(|path| old.get(path) != new.get(path)).collect();
+    let mut lines: Vec<String> = paths
+        .iter()
+        .map(|path| format!("{path}: expected {}, found {}", list(old.get(path)), list(new.get(path))))
+        .collect();
+    let rustc = &builder.cargo.toolchain.version;
+    if recorded.rustc != *rustc {
+        lines.push(format!(
+            "the toolchain: expected {}, found {}",
+            list(recorded.rustc.lines().take(1)),
+            list(rustc.lines().take(1))
+        ));
+    }
+    if lines.is_empty() {
+        lines.push(format!("{MANIFEST}: expected {}, found {}", original.sha256, rebuilt.sha256));
+    }
+    fail!(RebuildDiffers, "a second build differs:\n{}", lines.join("\n"))
+}

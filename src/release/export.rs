@@ -1,0 +1,86 @@
+//! Writes a signed bundle. One artifact and the same keys always give the same bytes.
+
+use super::{keys::PrivateKey, statement};
+use crate::{
+    Artifact, Error, Result, Sha256,
+    admin::write_atomically,
+    error::fail,
+    manifest::{MANIFEST, MAX_MANIFEST_BYTES, PROVENANCE},
+    signature::{self, MAX_SIGNATURES},
+    verify::listing,
+};
+use std::{
+    collections::BTreeSet,
+    io::{self, Read},
+    path::Path,
+};
+use tar::{Builder, EntryType, Header};
+
+const LEVEL: i32 = 9;
+/// Some unpackers warn of the epoch itself.
+const MODIFIED: u64 = 315_532_800;
+
+/// `artifact` was verified by both digests.
+pub(crate) fn export(artifact: &Artifact, keys: &[PrivateKey], out: &Path) -> Result<()> {
+    if keys.len() > MAX_SIGNATURES {
+        return Err(Error::over_limit("the bundle", MAX_SIGNATURES as u64, "signatures"));
+    }
+    let (record, seal) = (artifact.record(), artifact.seal()?);
+    let Some(manifest) = listing::read_small(artifact.path(), MANIFEST, MAX_MANIFEST_BYTES)?
+        .filter(|bytes| Sha256::of(bytes) == record.sha256)
+    else {
+        fail!(ManifestMismatch, "the manifest changed after it was verified");
+    };
+    let mut head = vec![(MANIFEST.to_owned(), manifest.clone())];
+    head.extend(signature::file_names().zip(keys).map(|(name, key)| (name, key.sign(&manifest).into_bytes())));
+    head.push((PROVENANCE.to_owned(), statement::signed_provenance(record, keys)));
+
+    write_atomically(out, |file| {
+        let mut encoder = zstd::Encoder::new(file, LEVEL)?;
+        encoder.include_checksum(true)?;
+        // zstd's output is the same for any number of workers but none.
+        encoder.multithread(std::thread::available_parallelism().map_or(1, |cores| cores.get() as u32))?;
+        let mut tar = Builder::new(encoder);
+        for (name, bytes) in &head {
+            append(&mut tar, name, EntryType::Regular, 0o444, bytes.len() as u64, &bytes[..])?;
+        }
+        for directory in record.manifest.directories().into_iter().collect::<BTreeSet<_>>() {
+            append(&mut tar, &format!("{directory}/"), EntryType::Directory, 0o755, 0, io::empty())?;
+        }
+        for file in &record.manifest.files {
+            let (content, _) = listing::open_regular(&artifact.path().join(&file.path), &file.path)?;
+            let content = io::BufReader::with_capacity(1 << 20, content.take(file.size));
+            append(
+                &mut tar,
+                &file.path,
+                EntryType::Regular,
+                if file.executable { 0o555 } else { 0o444 },
+                file.size,
+                content,
+            )?;
+        }
+        tar.into_inner()?.finish()?;
+        if !seal.is_unbroken() {
+            fail!(FileChanged, "{} changed while it was exported", artifact.path().display());
+        }
+        Ok(())
+    })
+}
+
+fn append(
+    tar: &mut Builder<impl io::Write>,
+    path: &str,
+    kind: EntryType,
+    mode: u32,
+    size: u64,
+    content: impl Read,
+) -> io::Result<()> {
+    let mut header = Header::new_gnu();
+    header.set_entry_type(kind);
+    header.set_mode(mode);
+    header.set_size(size);
+    header.set_mtime(MODIFIED);
+    header.set_uid(0);
+    header.set_gid(0);
+    tar.append_data(&mut header, path, content)
+}

@@ -1,0 +1,75 @@
+//! Making and reading signing keys.
+
+use crate::{
+    Code, Error, PublicKey, Result,
+    error::fail,
+    signature::{self, MAX_KEY_BYTES},
+    text,
+};
+use base64::prelude::{BASE64_STANDARD, Engine as _};
+use ed25519_dalek::{
+    Signer, SigningKey,
+    pkcs8::{DecodePrivateKey, EncodePrivateKey, EncodePublicKey, KeypairBytes, spki::der::pem::LineEnding},
+};
+use fs_err::os::unix::fs::OpenOptionsExt;
+use std::{
+    io::{self, Write},
+    path::{Path, PathBuf},
+};
+
+pub(crate) struct PrivateKey(SigningKey);
+
+impl PrivateKey {
+    /// `-` is stdin.
+    pub(crate) fn read(path: &Path) -> Result<Self> {
+        // In a pipeline, the key's text is easily passed in place of its path.
+        if path.to_string_lossy().contains("PRIVATE KEY") {
+            fail!(Usage, "--sign takes a path; pass the key itself on stdin with `--sign -`");
+        }
+        let pem = if path == "-" {
+            text::read_limited(io::stdin(), MAX_KEY_BYTES, "the key")?
+        } else {
+            text::read_file(path, MAX_KEY_BYTES)?
+        };
+        let parse = |der: Vec<u8>| {
+            SigningKey::from_pkcs8_der(&der)
+                .map_err(|error| Error::new(Code::KeyInvalid, format!("not an Ed25519 private key ({error})")))
+        };
+        signature::pem_block(&pem, "PRIVATE KEY")
+            .and_then(parse)
+            .map(Self)
+            .map_err(|error| error.within(path.display()))
+    }
+
+    pub(crate) fn public(&self) -> PublicKey {
+        PublicKey(self.0.verifying_key())
+    }
+
+    /// In base64.
+    pub(super) fn sign(&self, message: &[u8]) -> String {
+        BASE64_STANDARD.encode(self.0.sign(message).to_bytes())
+    }
+}
+
+/// Writes `PREFIX.key` and `PREFIX.pub`, or neither.
+pub(crate) fn generate(prefix: &Path) -> Result<([PathBuf; 2], PublicKey)> {
+    let paths = ["key", "pub"].map(|ending| prefix.with_added_extension(ending));
+    if let Some(path) = paths.iter().find(|path| path.symlink_metadata().is_ok()) {
+        fail!(AlreadyExists, "{} exists, and a key is never overwritten", path.display());
+    }
+    let mut secret_key = [0; 32];
+    getrandom::fill(&mut secret_key).map_err(io::Error::other)?;
+    let public = SigningKey::from_bytes(&secret_key).verifying_key();
+    // OpenSSL 3.0 reads only the form without the public half.
+    let private_pem =
+        KeypairBytes { secret_key, public_key: None }.to_pkcs8_pem(LineEnding::LF).map_err(io::Error::other)?;
+    let public_pem = public.to_public_key_pem(LineEnding::LF).map_err(io::Error::other)?;
+    create(&paths[0], 0o600, &private_pem)?;
+    create(&paths[1], 0o644, &public_pem).inspect_err(|_| _ = fs_err::remove_file(&paths[0]))?;
+    Ok((paths, PublicKey(public)))
+}
+
+fn create(path: &Path, mode: u32, text: &str) -> io::Result<()> {
+    let mut file = fs_err::OpenOptions::new().write(true).create_new(true).mode(mode).open(path)?;
+    file.write_all(text.as_bytes()).and_then(|()| file.sync_all()).inspect_err(|_| _ = fs_err::remove_file(path))
+}

@@ -1,0 +1,64 @@
+//! SLSA v1 provenance, as an in-toto statement in a DSSE envelope. It restates the manifest.
+
+use super::keys::PrivateKey;
+use crate::{
+    Sha256,
+    manifest::{MANIFEST, Role},
+    verify::{
+        Record,
+        provenance::{self, Envelope, EnvelopeSignature},
+    },
+};
+use base64::prelude::{BASE64_STANDARD, Engine as _};
+use serde_json::{Value, json};
+
+const PAYLOAD_TYPE: &str = "application/vnd.in-toto+json";
+
+pub(super) fn signed_provenance(record: &Record, keys: &[PrivateKey]) -> Vec<u8> {
+    let payload = statement(record).to_string();
+    let message = provenance::signed_bytes(PAYLOAD_TYPE, payload.as_bytes());
+    let signatures = keys
+        .iter()
+        .map(|key| EnvelopeSignature { keyid: provenance::key_id(&key.public()), sig: key.sign(&message) })
+        .collect();
+    let envelope = Envelope { payload_type: PAYLOAD_TYPE.into(), payload: BASE64_STANDARD.encode(payload), signatures };
+    serde_json::to_vec(&envelope).expect("an envelope is plain data")
+}
+
+fn statement(Record { manifest, sha256 }: &Record) -> Value {
+    let resource = |name: &str, digest: Sha256| json!({ "name": name, "digest": { "sha256": digest } });
+    let companions = manifest.files.iter().filter(|file| file.executable && file.path != manifest.executable);
+    let mut subjects = vec![resource(&manifest.executable, manifest.checksum()), resource(MANIFEST, *sha256)];
+    subjects.extend(companions.map(|file| resource(&file.path, file.sha256)));
+
+    let mut definition = json!({
+        "buildType": format!("urn:gateway-install:{}:1", manifest.origin),
+        "externalParameters": {
+            "name": manifest.name, "version": manifest.version, "revision": manifest.revision, "target": manifest.target,
+            "origin": manifest.origin, "capabilities": manifest.capabilities,
+        },
+        "internalParameters": { "note": "Adopted from prebuilt files; not built here." },
+    });
+    if let Some(build) = &manifest.build {
+        let mut source = json!({ "name": "source", "digest": { "gatewayInstallTree": build.inputs.source_tree } });
+        if manifest.revision.is_commit() {
+            source["digest"]["gitCommit"] = json!(manifest.revision);
+        }
+        let patches =
+            manifest.files.iter().filter(|file| file.role == Role::Patch).map(|file| resource(&file.path, file.sha256));
+        let extra_files = build.inputs.extra_files.iter().map(|digest| resource("extra file", *digest));
+        definition["resolvedDependencies"] = [source, resource("Cargo.lock", build.inputs.lock_after)]
+            .into_iter()
+            .chain(patches)
+            .chain(extra_files)
+            .collect();
+        definition["externalParameters"]["inputs"] = json!(build.inputs);
+        definition["internalParameters"] = json!({ "rustc": build.rustc, "profile": build.profile });
+    }
+    json!({
+        "_type": "https://in-toto.io/Statement/v1",
+        "subject": subjects,
+        "predicateType": "https://slsa.dev/provenance/v1",
+        "predicate": { "buildDefinition": definition, "runDetails": { "builder": { "id": "urn:gateway-install" } } },
+    })
+}

@@ -1,0 +1,148 @@
+//! Reads a bundle as a stream. The manifest and its signatures come first, and pass before any other
+//! entry is read; after that an entry is read only if the manifest lists it with that size.
+
+use crate::{
+    Code, Error, Expect, Result, archive,
+    digest::{Digests, Hashed},
+    error::fail,
+    manifest::{self, FileRecord, MANIFEST, MAX_FILES, MAX_MANIFEST_BYTES, PROVENANCE},
+    signature::{self, MAX_SIGNATURE_BYTES},
+    text,
+    verify::{Record, provenance},
+};
+use std::{
+    collections::{BTreeMap, HashMap, HashSet},
+    io::{self, BufReader, Read},
+};
+
+const ZSTD_MAGIC: [u8; 4] = [0x28, 0xB5, 0x2F, 0xFD];
+
+pub(crate) struct Unpacked {
+    pub(super) record: Record,
+    pub(super) manifest: Vec<u8>,
+    pub(super) signatures: Vec<Vec<u8>>,
+}
+
+/// `approve` sees the manifest before `store` is handed the first file.
+pub(crate) fn unpack(
+    mut reader: impl Read,
+    expect: &Expect,
+    approve: impl Fn(&Record) -> Result<()>,
+    mut store: impl FnMut(&FileRecord, &mut dyn Read) -> Result<Hashed>,
+) -> Result<Unpacked> {
+    let mut start = Vec::new();
+    (&mut reader).take(16).read_to_end(&mut start)?;
+    if !start.starts_with(&ZSTD_MAGIC[..start.len().min(4)]) {
+        let found = if text::without_bom(&start).trim_ascii_start().starts_with(b"<") {
+            "a web page".into()
+        } else {
+            format!("\"{}\"", start.escape_ascii())
+        };
+        return Err(Error::mismatch(Code::NotABundle, "the content", "a .tar.zst", found));
+    }
+    let decoder = zstd::Decoder::with_buffer(BufReader::with_capacity(256 << 10, start.chain(reader)))?;
+
+    let (mut head, mut seen, mut directories) = (Head::default(), HashSet::new(), HashSet::new());
+    let mut listed: Option<HashMap<String, FileRecord>> = None;
+    let mut vouched = None;
+    archive::walk(decoder, damaged, |entry| {
+        let Some(path) = archive::clean_path(&entry.path_bytes())? else { return Ok(()) };
+        let path = String::from_utf8(path).map_err(|error| {
+            Error::new(Code::FileUnlisted, format!("{} is not UTF-8", error.as_bytes().escape_ascii()))
+        })?;
+        let (kind, mode) = (entry.header().entry_type(), entry.header().mode().map_err(damaged)?);
+        if kind.is_dir() {
+            directories.insert(path);
+            return if directories.len() > MAX_FILES {
+                Err(Error::over_limit("the bundle", MAX_FILES as u64, "directories"))
+            } else {
+                Ok(())
+            };
+        }
+        if !kind.is_file() {
+            fail!(FileNotRegular, "{path} is a link or a special file");
+        }
+        if !seen.insert(path.clone()) {
+            fail!(FileRepeated, "it holds {path} twice");
+        }
+        if manifest::is_reserved(&path) && !path.contains('/') {
+            return head.add(path, entry);
+        }
+        if listed.is_none() {
+            let record = vouched.insert(head.vouch(expect, &path)?);
+            approve(record)?;
+            listed = Some(record.manifest.files.iter().map(|file| (file.path.to_string(), file.clone())).collect());
+        }
+        let Some(file) = listed.as_ref().and_then(|listed| listed.get(&path)) else {
+            fail!(FileUnlisted, "{path} is not listed in the manifest")
+        };
+        file.check_shape(entry.size(), mode)?;
+        let Hashed { size, sha256, blake3 } = store(file, entry)?;
+        if size != file.size {
+            fail!(BundleTruncated, "it ends inside {path}");
+        }
+        file.check_digests(Digests { sha256: Some(sha256), blake3: Some(blake3) })
+    })?;
+
+    // Again, because the provenance may have come after the files.
+    let record = provenance::check_release(
+        vouched.map_or_else(|| head.vouch(expect, "the end"), Ok),
+        head.get(PROVENANCE),
+        expect,
+    )?;
+    if let Some(missing) = record.manifest.files.iter().find(|file| !seen.contains(&*file.path)) {
+        fail!(FileMissing, "{} is listed in the manifest and is missing", missing.path);
+    }
+    let expected = record.manifest.directories();
+    if let Some(extra) = directories.iter().find(|directory| !expected.contains(directory.as_str())) {
+        fail!(FileUnlisted, "the directory {extra} is not listed in the manifest");
+    }
+    Ok(Unpacked {
+        signatures: head.signatures().collect(),
+        manifest: head.0.remove(MANIFEST).unwrap_or_default(),
+        record,
+    })
+}
+
+fn damaged(error: io::Error) -> Error {
+    match error.kind() {
+        io::ErrorKind::UnexpectedEof => Error::new(Code::BundleTruncated, "it ends early"),
+        _ => Error::new(Code::BundleCorrupt, format!("it can't be unpacked: {error}")),
+    }
+}
+
+/// The manifest, and what vouches for it.
+#[derive(Default)]
+struct Head(BTreeMap<String, Vec<u8>>);
+
+impl Head {
+    fn add(&mut self, name: String, content: impl Read) -> Result<()> {
+        let limit = match &*name {
+            MANIFEST => MAX_MANIFEST_BYTES,
+            PROVENANCE => provenance::MAX_BYTES,
+            _ => MAX_SIGNATURE_BYTES,
+        };
+        let bytes = text::read_limited(content, limit, &name)?;
+        self.0.insert(name, bytes);
+        Ok(())
+    }
+
+    fn get(&self, name: &str) -> Option<&[u8]> {
+        self.0.get(name).map(Vec::as_slice)
+    }
+
+    fn signatures(&self) -> impl Iterator<Item = Vec<u8>> {
+        signature::file_names().filter_map(|name| self.0.get(&name).cloned())
+    }
+
+    fn vouch(&self, expect: &Expect, reached: &str) -> Result<Record> {
+        let Some(manifest) = self.get(MANIFEST) else {
+            fail!(FileMissing, "expected {MANIFEST} first, found {reached}")
+        };
+        provenance::check_release(
+            Record::vouch(manifest, self.signatures().map(Ok), expect),
+            self.get(PROVENANCE),
+            expect,
+        )
+    }
+}
