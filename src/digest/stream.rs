@@ -1,4 +1,5 @@
-//! One pass over a stream, with SHA-256 on a second core: it can't be split, so it sets the pace.
+//! One pass over a stream. SHA-256 can't be split, so it gets a thread to itself, and reading,
+//! BLAKE3 and writing go on around it.
 
 use super::{Blake3, Sha256};
 use sha2::Digest as _;
@@ -9,9 +10,9 @@ use std::{
 };
 
 const BLOCK: usize = 1 << 20;
-const BLOCKS_IN_FLIGHT: usize = 4;
-/// Below this, starting a thread costs more than it saves.
-const WORTH_A_THREAD: u64 = 4 << 20;
+const BLOCKS_IN_FLIGHT: usize = 8;
+/// Below this, starting threads costs more than it saves.
+const WORTH_THREADS: u64 = 4 << 20;
 
 /// Both digests of the same bytes.
 #[derive(Clone, Copy)]
@@ -22,23 +23,16 @@ pub(crate) struct Hashed {
     pub(crate) blake3: Blake3,
 }
 
+type Stage<'a> = &'a mut (dyn FnMut(&[u8]) -> io::Result<()> + Send);
+
 /// Hashes `reader`, which should hold about `size` bytes, and hands each block to `write`.
-pub(crate) fn copy_hashing(
-    reader: impl Read,
-    size: u64,
-    mut write: impl FnMut(&[u8]) -> io::Result<()> + Send,
-) -> io::Result<Hashed> {
-    let mut blake3 = blake3::Hasher::new();
-    let mut sha256 = sha2::Sha256::new();
-    relay(
-        reader,
-        size,
-        |block| _ = blake3.update(block),
-        |block| {
-            sha256.update(block);
-            write(block)
-        },
-    )?;
+pub(crate) fn copy_hashing(reader: impl Read, size: u64, mut write: impl FnMut(&[u8]) -> io::Result<()> + Send) -> io::Result<Hashed> {
+    let (mut blake3, mut sha256) = (blake3::Hasher::new(), sha2::Sha256::new());
+    let mut hash_and_write = |block: &[u8]| {
+        blake3.update(block);
+        write(block)
+    };
+    relay(reader, size, vec![&mut hash_and_write, &mut feeding(&mut sha256)])?;
     Ok(Hashed {
         #[cfg(feature = "cli")]
         size: blake3.count(),
@@ -49,58 +43,55 @@ pub(crate) fn copy_hashing(
 
 pub(super) fn sha256(reader: impl Read, size: u64) -> io::Result<Sha256> {
     let mut sha256 = sha2::Sha256::new();
-    relay(
-        reader,
-        size,
-        |_| {},
-        |block| {
-            sha256.update(block);
-            Ok(())
-        },
-    )?;
+    relay(reader, size, vec![&mut feeding(&mut sha256)])?;
     Ok(Sha256(sha256.finalize().into()))
 }
 
-/// Shows every block to `first` on this thread, then to `second` on another.
-fn relay(
-    mut reader: impl Read,
-    size: u64,
-    mut first: impl FnMut(&[u8]),
-    mut second: impl FnMut(&[u8]) -> io::Result<()> + Send,
-) -> io::Result<()> {
-    let mut next_block = |block: &mut Vec<u8>| -> io::Result<usize> {
-        let mut filled = 0;
-        while filled < block.len() {
-            match reader.read(&mut block[filled..]) {
-                Ok(0) => break,
-                Ok(count) => filled += count,
-                Err(error) if error.kind() == io::ErrorKind::Interrupted => {}
-                Err(error) => return Err(error),
-            }
-        }
-        first(&block[..filled]);
-        Ok(filled)
-    };
-    if size < WORTH_A_THREAD {
+fn feeding(sha256: &mut sha2::Sha256) -> impl FnMut(&[u8]) -> io::Result<()> + Send {
+    |block| {
+        sha256.update(block);
+        Ok(())
+    }
+}
+
+/// Reads on this thread, and passes a few blocks round a ring with a thread for each stage.
+fn relay(mut reader: impl Read, size: u64, mut stages: Vec<Stage>) -> io::Result<()> {
+    if size < WORTH_THREADS {
         let mut block = vec![0; (size as usize + 1).clamp(4096, 64 << 10)];
-        while let filled @ 1.. = next_block(&mut block)? {
-            second(&block[..filled])?;
+        while let filled @ 1.. = fill(&mut reader, &mut block)? {
+            stages.iter_mut().try_for_each(|stage| stage(&block[..filled]))?;
         }
         return Ok(());
     }
     thread::scope(|scope| {
-        let (send_full, full) = mpsc::channel::<(Vec<u8>, usize)>();
-        let (send_spent, spent) = mpsc::channel();
-        let worker = thread::Builder::new().spawn_scoped(scope, move || {
-            full.iter().try_for_each(|(block, filled)| second(&block[..filled]).map(|()| _ = send_spent.send(block)))
-        })?;
-        for mut block in (0..BLOCKS_IN_FLIGHT).map(|_| vec![0; BLOCK]).chain(&spent) {
-            let filled = next_block(&mut block)?;
-            if filled == 0 || send_full.send((block, filled)).is_err() {
+        let (first, mut last) = mpsc::channel::<(Vec<u8>, usize)>();
+        let mut workers = Vec::new();
+        for stage in stages {
+            let (onward, next) = mpsc::channel();
+            let arriving = std::mem::replace(&mut last, next);
+            let work = move || arriving.iter().try_for_each(|(block, filled)| stage(&block[..filled]).map(|()| _ = onward.send((block, filled))));
+            workers.push(thread::Builder::new().spawn_scoped(scope, work)?);
+        }
+        for mut block in (0..BLOCKS_IN_FLIGHT).map(|_| vec![0; BLOCK]).chain(last.iter().map(|(block, _)| block)) {
+            let filled = fill(&mut reader, &mut block)?;
+            if filled == 0 || first.send((block, filled)).is_err() {
                 break;
             }
         }
-        drop(send_full);
-        worker.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))
+        drop(first);
+        workers.into_iter().try_for_each(|worker| worker.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)))
     })
+}
+
+fn fill(reader: &mut impl Read, block: &mut [u8]) -> io::Result<usize> {
+    let mut filled = 0;
+    while filled < block.len() {
+        match reader.read(&mut block[filled..]) {
+            Ok(0) => break,
+            Ok(count) => filled += count,
+            Err(error) if error.kind() == io::ErrorKind::Interrupted => {}
+            Err(error) => return Err(error),
+        }
+    }
+    Ok(filled)
 }

@@ -38,6 +38,9 @@ pub(crate) fn export(artifact: &Artifact, keys: &[PrivateKey], out: &Path) -> Re
     write_atomically(out, |file| {
         let mut encoder = zstd::Encoder::new(file, LEVEL)?;
         encoder.include_checksum(true)?;
+        // Fewer and longer matches in a window that stays in the cache: hosts unpack it much faster.
+        encoder.set_parameter(zstd::zstd_safe::CParameter::MinMatch(7))?;
+        encoder.window_log(20)?;
         // zstd's output is the same for any number of workers but none.
         encoder.multithread(std::thread::available_parallelism().map_or(1, |cores| cores.get() as u32))?;
         let mut tar = Builder::new(encoder);
