@@ -53,6 +53,9 @@ pub mod cli;
 mod context;
 #[cfg(feature = "cli")]
 mod download;
+#[cfg(fuzzing)]
+#[allow(missing_docs)]
+pub mod fuzzing;
 #[cfg(feature = "cli")]
 mod install;
 #[cfg(feature = "cli")]

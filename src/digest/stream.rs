@@ -26,7 +26,11 @@ pub(crate) struct Hashed {
 type Stage<'a> = &'a mut (dyn FnMut(&[u8]) -> io::Result<()> + Send);
 
 /// Hashes `reader`, which should hold about `size` bytes, and hands each block to `write`.
-pub(crate) fn copy_hashing(reader: impl Read, size: u64, mut write: impl FnMut(&[u8]) -> io::Result<()> + Send) -> io::Result<Hashed> {
+pub(crate) fn copy_hashing(
+    reader: impl Read,
+    size: u64,
+    mut write: impl FnMut(&[u8]) -> io::Result<()> + Send,
+) -> io::Result<Hashed> {
     let (mut blake3, mut sha256) = (blake3::Hasher::new(), sha2::Sha256::new());
     let mut hash_and_write = |block: &[u8]| {
         blake3.update(block);
@@ -69,7 +73,11 @@ fn relay(mut reader: impl Read, size: u64, mut stages: Vec<Stage>) -> io::Result
         for stage in stages {
             let (onward, next) = mpsc::channel();
             let arriving = std::mem::replace(&mut last, next);
-            let work = move || arriving.iter().try_for_each(|(block, filled)| stage(&block[..filled]).map(|()| _ = onward.send((block, filled))));
+            let work = move || {
+                arriving
+                    .iter()
+                    .try_for_each(|(block, filled)| stage(&block[..filled]).map(|()| _ = onward.send((block, filled))))
+            };
             workers.push(thread::Builder::new().spawn_scoped(scope, work)?);
         }
         for mut block in (0..BLOCKS_IN_FLIGHT).map(|_| vec![0; BLOCK]).chain(last.iter().map(|(block, _)| block)) {
@@ -79,7 +87,9 @@ fn relay(mut reader: impl Read, size: u64, mut stages: Vec<Stage>) -> io::Result
             }
         }
         drop(first);
-        workers.into_iter().try_for_each(|worker| worker.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)))
+        workers
+            .into_iter()
+            .try_for_each(|worker| worker.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)))
     })
 }
 

@@ -3,7 +3,7 @@
 pub(crate) mod export;
 pub(crate) mod keys;
 mod statement;
-mod unpack;
+pub(crate) mod unpack;
 
 use crate::{
     Expect, Result, Sha256,

@@ -61,7 +61,10 @@ pub(super) fn git_section<'a>(cursor: &mut Cursor<'a>) -> Result<Section<'a>> {
         Body::Hunks(Vec::new())
     };
     let is_bare = matches!(&body, Body::Hunks(hunks) if hunks.is_empty());
-    if is_bare && let Some(cause) = super::parse::unusable(*cursor) {
+    if is_bare
+        && !super::parse::starts_section(*cursor)
+        && let Some(cause) = super::parse::unusable(*cursor)
+    {
         return Err(cursor.invalid(cause));
     }
     let promises_content = blob_ids.is_some_and(|(old, new)| old != new)

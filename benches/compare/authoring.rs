@@ -1,0 +1,129 @@
+//! Pinning, building and probing.
+
+use crate::{
+    harness::{outside::*, *},
+    table::*,
+};
+use std::cell::Cell;
+
+pub fn probe() {
+    let world = World::new();
+    world.ok("--sdk-rev sample");
+    let both = format!("--capability {COMPACTION} --capability {ROLES}");
+    Case::new(&world, 11).compare(
+        "`probe`, both, the sample",
+        &format!("probe store/current/bin/sample-sdk {both}"),
+        &[],
+    );
+    std::os::unix::fs::symlink(input("codex-0.177.4"), world.path("real")).unwrap();
+    // Under the control every scenario runs to its end, as it does for a patched build.
+    Case::new(&world, 5).compare(
+        "`probe --control`, both, the real SDK",
+        &format!("probe real/bin/codex {both} --control"),
+        &[],
+    );
+    let clear = || _ = world.sh("rm -rf fresh");
+    Case { world: &world, rounds: 5, prepare: &clear }.compare(
+        "install of the sample, cold",
+        "--store fresh --sdk-rev sample",
+        &[],
+    );
+    Case::new(&world, 5).compare("`verify --rebuild`, the sample", "verify --rebuild", &[]);
+}
+
+pub fn pin() {
+    for (files, rounds) in [(6000, 7), (60_000, 3)] {
+        let world = World::new();
+        generate_workspace(&world, 135, files);
+        let mut patches = String::new();
+        for part in 0..6 {
+            let file = format!("sdk/member-{part:04}/src/part_{part}.rs");
+            world.patch_edit(&format!("{part}.patch"), &file, &format!("item_{part}_100"), "patched");
+            patches += &format!(" --patch {part}.patch");
+        }
+        for part in 0..3 {
+            world.edit(format!("upstream/sdk/member-{part:04}/src/part_{part}.rs"), "pub fn", "// New.\npub fn");
+        }
+        world.edit("upstream/sdk/Cargo.toml", "1.0.0", "2.0.0");
+        world.release("v2", &[]);
+        world.sh("git -C upstream gc -q");
+
+        let clear = || _ = world.sh("rm -rf work; sync");
+        let case = Case { world: &world, rounds, prepare: &clear };
+        let by_hand = |tag: &str, rest: &str| {
+            format!(
+                "sh git -c advice.detachedHead=false clone -q -b {tag} upstream work; cd work; git apply ../?.patch; {rest}"
+            )
+        };
+        let repair = "cd sdk; cargo update -q --offline --workspace";
+        case.compare(
+            &format!("`pin`, {files} files"),
+            &format!("pin --sdk-rev v1 --source upstream{patches}"),
+            &[("git clone, apply, cargo update", &by_hand("v1", repair))],
+        );
+        case.compare(
+            &format!("`pin --like --check`, {files} files"),
+            "pin --sdk-rev v2 --like v1 --check",
+            &[("git clone, apply, cargo update", &by_hand("v2", repair))],
+        );
+        case.compare(
+            &format!("`checkout`, {files} files"),
+            "checkout --sdk-rev v1 work",
+            &[("git clone, apply, cargo update", &by_hand("v1", repair))],
+        );
+    }
+}
+
+pub fn build() {
+    let world = World::online();
+    world.ok("pin --sdk-rev 1.59.0 --source crate:just");
+    world.ok("checkout --sdk-rev 1.59.0 upstream");
+    world.patch_edit(
+        "mark.patch",
+        "src/run.rs",
+        "  #[cfg(windows)]\n",
+        "  eprintln!(\"edit 0\");\n  #[cfg(windows)]\n",
+    );
+    world.ok("pin --sdk-rev 1.59.0 --patch mark.patch");
+    world.ok("checkout --sdk-rev 1.59.0 work");
+    world.sh("cd work; cargo fetch -q --locked");
+
+    let clear = || _ = world.sh("rm -rf store/artifacts store/current store/cache/build-dirs work/target; sync");
+    let install = || run(&mut world.command("-q --sdk-rev 1.59.0"));
+    let by_hand = |script: &str| run(&mut command(&world, &format!("sh cd work; {script}")));
+    let bare = || by_hand("cargo build -q --release --locked");
+    let times = medians(3, &clear, &[&bare, &install]);
+    row("install of `just`, cold", times[1], "", Some(("`cargo build --release --locked`", times[0])));
+
+    bare();
+    let edits = Cell::new(0);
+    let edit = |file: &str, number: usize| world.edit(file, &format!("edit {number}"), &format!("edit {}", number + 1));
+    let after_edit = || {
+        edit("patches/mark.patch", edits.replace(edits.get() + 1));
+        run(&mut world.command("-q pin --sdk-rev 1.59.0"));
+        install();
+    };
+    let bare_after_edit = || {
+        edit("work/src/run.rs", edits.get() - 1);
+        bare();
+    };
+    let from_nothing = || {
+        by_hand(
+            "rm -rf ../fresh; cargo install -q --locked --force --path . --root ../root --target-dir ../fresh 2>/dev/null",
+        )
+    };
+    let times = medians(3, &|| {}, &[&after_edit, &from_nothing, &bare_after_edit]);
+    assert_eq!(world.sh("gateway-install exec -- --version 2>&1"), "edit 3\njust 1.59.0\n");
+    row(
+        "`pin` and install of `just` after a one-line edit",
+        times[0],
+        "",
+        Some(("`cargo install --locked`", times[1])),
+    );
+    row(
+        "`pin` and install of `just` after a one-line edit",
+        times[0],
+        "",
+        Some(("`cargo build` in a warm tree", times[2])),
+    );
+}

@@ -1,0 +1,29 @@
+//! Every command and library entry point beside the best alternative. Run `scripts/benchmark`.
+
+#[path = "../../tests/harness/mod.rs"]
+mod harness;
+
+mod authoring;
+mod hosting;
+mod releasing;
+mod table;
+
+fn main() {
+    for part in std::env::args().skip(1).filter(|arg| !arg.starts_with('-')) {
+        let interfaces = std::fs::read_to_string("/proc/net/dev").unwrap();
+        let is_alone =
+            std::fs::read_to_string("/proc/net/route").unwrap().lines().count() <= 1 && !interfaces.contains("eth");
+        assert!(is_alone || part == "build", "{part} must run in a loopback-only network namespace");
+        match &*part {
+            "verify" => hosting::verify(),
+            "scale" => hosting::scale(),
+            "launch" => hosting::launch(),
+            "release" => releasing::release(),
+            "upkeep" => releasing::upkeep(),
+            "probe" => authoring::probe(),
+            "pin" => authoring::pin(),
+            "build" => authoring::build(),
+            _ => panic!("there is no part named {part}"),
+        }
+    }
+}

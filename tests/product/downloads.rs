@@ -1,0 +1,121 @@
+//! Bundles over HTTP.
+
+use crate::{
+    bundles::{INSTALL, exported},
+    harness::{server::*, *},
+};
+use std::sync::Arc;
+
+/// Cuts each answer after `most` bytes of the body.
+fn cutting(bundle: Vec<u8>, most: impl Fn(usize) -> usize + Send + 'static, honours_ranges: bool) -> Server {
+    Server::start(move |head, number| {
+        let from: Option<usize> = head
+            .split_once("range: bytes=")
+            .filter(|_| honours_ranges)
+            .map(|(_, range)| range.split('-').next().unwrap().parse().unwrap());
+        let body = &bundle[from.unwrap_or(0)..];
+        let mut whole = match from {
+            Some(from) => response(
+                "206 Partial Content",
+                &format!("content-range: bytes {from}-{}/{}\r\n", bundle.len() - 1, bundle.len()),
+                body,
+            ),
+            None => response("200 OK", "", body),
+        };
+        whole.truncate(whole.len() - body.len().saturating_sub(most(number)));
+        whole
+    })
+}
+
+#[test]
+fn a_cut_download_resumes_or_is_refused() {
+    let world = World::new();
+    let bundle = exported(&world);
+    let hopeless = cutting(bundle.clone(), |_| 1000, false);
+    world.fails(&format!("{INSTALL} {}", hopeless.url), 3, "download-cut");
+    world.fails("--store host verify", 4, "absent");
+
+    let resuming = cutting(bundle.clone(), |_| 100_000, true);
+    world.ok(&format!("{INSTALL} {}", resuming.url));
+    assert_eq!(resuming.requests().len(), bundle.len().div_ceil(100_000));
+    let restarting = cutting(bundle, |number| if number < 2 { 5000 << number } else { usize::MAX }, false);
+    world.ok(&format!("{INSTALL} {}", restarting.url));
+}
+
+#[test]
+fn passing_errors_are_retried_and_final_ones_are_not() {
+    let world = World::new();
+    let bundle = exported(&world);
+    let flaky = Server::start(
+        move |_, number| if number < 2 { response("503 Busy", "", b"") } else { response("200 OK", "", &bundle) },
+    );
+    world.ok(&format!("{INSTALL} {}", flaky.url));
+    world.fails(&format!("--offline {INSTALL} {}", flaky.url), 1, "offline");
+    let missing = Server::files(&world);
+    let message = world.fails(&format!("{INSTALL} {}/x?signature=hunter2", missing.url), 1, "network");
+    assert!(message.contains("404") && !message.contains("hunter2") && missing.requests().len() == 1, "{message}");
+    let circling = Server::start(|_, _| response("302 Found", "location: /again\r\n", b""));
+    assert_has(&world.fails(&format!("{INSTALL} {}", circling.url), 1, "network"), "redirects more than");
+}
+
+#[test]
+fn a_token_stays_with_the_first_origin() {
+    let world = World::new();
+    let bundle = exported(&world);
+    let second = Server::start(move |head, _| {
+        if head.starts_with("get /end") {
+            response("200 OK", "", &bundle)
+        } else {
+            response("302 Found", "location: /end\r\n", b"")
+        }
+    });
+    let away = format!("location: {}/middle\r\n", second.url);
+    let first = Server::start(move |head, _| {
+        response("302 Found", if head.starts_with("get /next") { &away } else { "location: /next\r\n" }, b"")
+    });
+    succeeds(world.json(&format!("{INSTALL} {}", first.url)).env("GATEWAY_TOKEN", "hunter2\n"));
+    let with_token = |server: &Server| {
+        server.requests().iter().map(|head| head.contains("authorization: bearer hunter2")).collect::<Vec<_>>()
+    };
+    assert_eq!((with_token(&first), with_token(&second)), (vec![true; 2], vec![false; 2]));
+}
+
+#[test]
+fn a_proxy_is_used_and_gets_no_token_in_the_clear() {
+    let world = World::new();
+    let bundle = exported(&world);
+    let proxy = Server::start(move |_, _| response("200 OK", "", &bundle));
+    let mut install = world.json(&format!("{INSTALL} http://releases.invalid/sdk.tar.zst"));
+    succeeds(install.env("http_proxy", &proxy.url).env("HTTP_PROXY", &proxy.url));
+    fails(install.env("GATEWAY_TOKEN", "hunter2"), 2, "usage");
+    assert!(matches!(&proxy.requests()[..], [only] if only.starts_with("get http://releases.invalid/sdk.tar.zst")));
+}
+
+#[test]
+#[cfg(target_os = "linux")]
+fn a_private_authority_is_trusted_through_ssl_cert_file() {
+    let world = World::new();
+    let bundle = exported(&world);
+    let mut authority = rcgen::CertificateParams::default();
+    authority.is_ca = rcgen::IsCa::Ca(rcgen::BasicConstraints::Unconstrained);
+    authority.distinguished_name.push(rcgen::DnType::CommonName, "test authority");
+    let authority = rcgen::CertifiedIssuer::self_signed(authority, rcgen::KeyPair::generate().unwrap()).unwrap();
+    let key = rcgen::KeyPair::generate().unwrap();
+    let certificate = rcgen::CertificateParams::new(["127.0.0.1".into()]).unwrap().signed_by(&key, &authority).unwrap();
+    let key = rustls::pki_types::PrivateKeyDer::Pkcs8(key.serialize_der().into());
+    #[allow(deprecated, reason = "ring is the only provider here")]
+    let config = Arc::new(
+        rustls::ServerConfig::builder().with_no_client_auth().with_single_cert(vec![certificate.into()], key).unwrap(),
+    );
+    let secure = move |stream| rustls::StreamOwned::new(rustls::ServerConnection::new(config.clone()).unwrap(), stream);
+    let downgrade = format!("location: {}/\r\n", Server::files(&world).url);
+    let server = Server::wrapped(secure, move |head, _| match head.starts_with("get /down") {
+        true => response("302 Found", &downgrade, b""),
+        false => response("200 OK", "", &bundle),
+    });
+    world.write("authority.pem", authority.pem());
+    let install = |path: &str| world.json(&format!("{INSTALL} {}/{path}", server.url.replace("http", "https")));
+    fails(&mut install(""), 1, "network");
+    succeeds(install("").env("SSL_CERT_FILE", "authority.pem"));
+    assert_has(&fails(install("down").env("SSL_CERT_FILE", "authority.pem"), 1, "network"), "less secure");
+}

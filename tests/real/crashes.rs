@@ -1,0 +1,106 @@
+//! Kills at each system call that changes something, and disks that fill at each point.
+
+use crate::harness::*;
+use std::{collections::BTreeMap, os::unix::process::ExitStatusExt};
+
+const CHANGING_CALLS: &str =
+    "mkdir,rmdir,rename,renameat,unlink,unlinkat,symlink,chmod,write,fsync,flock,clone,clone3,wait4";
+const FROM_BUNDLE: &str = "--sdk-rev new --from sdk.tar.zst --key release.pub";
+
+fn export_new(world: &World) {
+    world.write("dist/data", vec![7; 150_000]);
+    world.adopt("new");
+    world.ok("keygen release");
+    world.ok("export --sign release.key --out sdk.tar.zst");
+    world.sh("rm -rf store dist/data");
+}
+
+/// Starts each time from the store as it is now. Gives the number of points at which it was killed.
+fn kill_everywhere(world: &World, args: &str) -> usize {
+    world.sh("mkdir -p store; rm -rf start; cp -a store start");
+    let state = || world.command("exec").output().map(|output| (output.status.code(), output.stdout)).unwrap();
+    let traced = |options: &str| {
+        world.sh("rm -rf store; cp -a start store");
+        world
+            .program("strace")
+            .args(format!("-o trace -e trace={CHANGING_CALLS} {options} gateway-install -q {args}").split_whitespace())
+            .output()
+            .unwrap()
+            .status
+    };
+    let old = state();
+    assert!(traced("").success());
+    let new = state();
+    let mut counts: BTreeMap<String, usize> = BTreeMap::new();
+    world
+        .read("trace")
+        .lines()
+        .filter_map(|line| line.split_once('('))
+        .filter(|(call, _)| !call.contains(' '))
+        .for_each(|(call, _)| *counts.entry(call.into()).or_default() += 1);
+
+    let mut kills = 0;
+    for (call, number) in counts.iter().flat_map(|(call, count)| (1..=*count).map(move |number| (call, number))) {
+        kills += usize::from(traced(&format!("-e inject={call}:signal=KILL:when={number}")).signal() == Some(9));
+        let after = state();
+        assert!(after == old || after == new, "after a kill at {call} {number}: {after:?}");
+        world.ok(args);
+        assert_eq!((state(), world.debris()), (new.clone(), vec![]), "after a kill at {call} {number}");
+        for artifact in world.ok("status")["artifacts"].as_array().unwrap() {
+            succeeds(world.json("verify").arg(path_of(artifact, "path")));
+        }
+    }
+    println!("{args}: killed at {kills} points");
+    kills
+}
+
+#[test]
+fn a_kill_at_any_step_leaves_the_old_state_or_the_new() {
+    let world = World::new();
+    export_new(&world);
+    let mut kills = kill_everywhere(&world, FROM_BUNDLE);
+
+    world.adopt("old");
+    world.ok("gc --keep 0");
+    kills += kill_everywhere(&world, FROM_BUNDLE);
+
+    world.adopt("old");
+    world.pinned_sdk();
+    world.sh("rm -rf store/cache");
+    kills += kill_everywhere(&world, "--sdk-rev v1");
+    kills += kill_everywhere(&world, "gc --keep 0");
+    assert!(kills >= 200, "only {kills} points");
+}
+
+#[test]
+fn a_disk_that_fills_at_any_step_leaves_the_old_state_or_the_new() {
+    let world = World::new();
+    export_new(&world);
+    world.pinned_sdk();
+    // Each round leaves a little more room, until the command fits.
+    let script = r#"
+        mkdir disk; mount -t tmpfs -o size=8m none disk; export GATEWAY_STORE="$PWD/disk/store"
+        sweep() {
+            expected=$1 step=$2; shift 2; room=0 status=1
+            while [ $status != 0 ]; do
+                rm -rf disk/*
+                gateway-install -q adopt dist --bin bin/sdk --sdk-rev older >/dev/null
+                gateway-install -q adopt dist --bin bin/sdk --sdk-rev old >/dev/null
+                cat /dev/zero > disk/filler 2>/dev/null || truncate -s -${room}K disk/filler
+                status=0; gateway-install -q "$@" >/dev/null 2>said || status=$?
+                [ $status -le 1 ] || { cat said; exit 1; }
+                cut -d: -f1 said | head -n 1
+                state=$(gateway-install verify --json)
+                case $status$state in 0*|1*'"sdk_rev":"old"'*) ;; *) echo "$state"; exit 1;; esac
+                rm disk/filler
+                gateway-install -q "$@" >/dev/null
+                [ "$(gateway-install exec)" = "$expected" ] && [ -z "$(ls -A disk/store/staging)" ] || exit 1
+                room=$((room + step))
+            done
+        }"#;
+    world.script("dist/bin/sdk", "echo old");
+    let sweeps = format!("{script}\nsweep new 4 {FROM_BUNDLE}; sweep patched 20 --sdk-rev v1; sweep old 4 gc --keep 0");
+    let failures = stdout(world.program("unshare").args(["--mount", "sh", "-ec", &sweeps]));
+    println!("the disk filled at {} points", failures.lines().count());
+    assert!(failures.lines().count() >= 60 && failures.lines().all(|line| line == "error[disk-full]"), "{failures}");
+}

@@ -1,0 +1,12 @@
+//! The product with real outside programs and files. It runs as root, after `scripts/fetch-inputs`.
+
+#![cfg(target_os = "linux")]
+
+#[path = "../harness/mod.rs"]
+mod harness;
+
+mod codex;
+mod crashes;
+mod crates;
+mod tools;
+mod users;
