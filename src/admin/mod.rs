@@ -9,10 +9,12 @@ mod staged;
 pub(crate) mod status;
 pub(crate) mod umask;
 mod usage;
+mod user_file;
 
 pub(crate) use lock::Lock;
 pub(crate) use scratch::{Scratch, remove_tree};
 pub(crate) use staged::Staged;
+pub(crate) use user_file::write_atomically;
 
 use crate::{
     Result, Store,
@@ -125,20 +127,4 @@ pub(crate) fn set_mode(path: &Path, mode: u32) -> std::io::Result<()> {
 
 fn sync(path: &Path) -> std::io::Result<()> {
     fs_err::File::open(path)?.sync_all()
-}
-
-/// Replaces a file of the user's, whole or not at all.
-pub(crate) fn write_atomically(path: &Path, write: impl FnOnce(&mut std::fs::File) -> Result<()>) -> Result<()> {
-    let named = |error: std::io::Error| crate::Error::from(error).within(path.display());
-    let parent = std::path::absolute(path)?.parent().map(Path::to_owned).unwrap_or_default();
-    umask::as_caller(|| fs_err::create_dir_all(&parent))?;
-    // One name for each target, so that the next run writes over what a killed one left.
-    let draft = parent.join(format!(".{}.draft", path.file_name().unwrap_or_default().to_string_lossy()));
-    let directory = fs_err::File::open(&parent)?;
-    directory.file().lock().map_err(named)?;
-    if_found(fs_err::remove_file(&draft))?;
-    let mut file = umask::as_caller(|| std::fs::File::create_new(&draft)).map_err(named)?;
-    let written =
-        write(&mut file).and_then(|()| file.sync_all().and_then(|()| std::fs::rename(&draft, path)).map_err(named));
-    written.inspect_err(|_| _ = std::fs::remove_file(&draft))
 }

@@ -66,8 +66,9 @@ pub(super) fn keygen(prefix: &Path, report: &mut Report) -> Result<()> {
 
 pub(super) fn export(context: &Context, project: &Project, args: Export, report: &mut Report) -> Result<()> {
     let keys: Vec<_> = args.sign.iter().map(|path| keys::PrivateKey::read(path)).collect::<Result<_>>()?;
-    if crate::text::read_file(&args.out, crate::signature::MAX_KEY_BYTES)
-        .is_ok_and(|old| old.trim_ascii_start().starts_with(b"-----BEGIN"))
+    if args.out.is_file()
+        && crate::text::read_file(&args.out, crate::signature::MAX_KEY_BYTES)
+            .is_ok_and(|old| old.trim_ascii_start().starts_with(b"-----BEGIN"))
     {
         fail!(AlreadyExists, "{} holds a key, and a key is never overwritten", args.out.display());
     }

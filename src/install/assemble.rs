@@ -45,7 +45,7 @@ pub(super) fn assemble(builder: &Builder, built: &Built, patches: &[Patch], stag
             add(format!("notices/{path}"), Role::Notice, &bytes)?;
         }
     }
-    add(sbom::SBOM.into(), Role::Sbom, &sbom::cyclonedx(pin, &built.dependencies, &builder.locked()?))?;
+    add(sbom::SBOM.into(), Role::Sbom, &sbom::cyclonedx(pin, &built.dependencies, &builder.locked))?;
 
     staged.write_manifest(Manifest {
         format: 1,
@@ -107,11 +107,11 @@ fn runtime_files(builder: &Builder, built: &Built, staged: &Staged) -> Result<Ve
     };
     for executable in &pin.build.executables {
         if holds(&staged.path().join(&executable.path), cargo.home.as_os_str().as_bytes())? {
-            let cause = "its source uses `env!(\"CARGO_MANIFEST_DIR\")` or `env!(\"OUT_DIR\")` as text";
-            site.context.progress.say(&format!(
-                "Warning: {} holds the build directory's path, so another store builds other bytes; likely {cause}",
+            let warning = format!(
+                "Warning: {} holds the build directory's path, so another store builds other bytes",
                 executable.path
-            ));
+            );
+            site.context.progress.say(&warning);
         }
     }
     Ok(files)

@@ -60,6 +60,15 @@ pub(crate) fn install(context: &Context, project: &Project, wanted: &str, expect
     let (pin, patches) = (&found.pin, project.pinned_patches(&found)?);
     let expect = Expect { inputs: Some(pin.inputs()?), ..expect.clone().sdk_rev(&**pin.label()) };
     pin::check_provable(pin.all_capabilities(), &pin.checks)?;
+    let declared = pin.all_capabilities();
+    if let Some(missing) = expect.capabilities.iter().find(|wanted| !declared.iter().any(|name| ***name == ***wanted)) {
+        return Err(Error::mismatch(
+            Code::CapabilityMissing,
+            "the pin's capabilities",
+            missing,
+            crate::text::list(declared),
+        ));
+    }
     pin.build.target.as_deref().map_or(Ok(()), platform::check_runs_here)?;
 
     let site = Site::open(context, project)?;

@@ -59,6 +59,20 @@ fn upstreams_config_counts_and_the_callers_does_not() {
 }
 
 #[test]
+#[cfg(target_os = "linux")]
+fn paths_that_a_source_keeps_as_text_are_the_same_in_every_store() {
+    let world = World::new();
+    let main = r#"fn main() { println!("{} {} {}", env!("CARGO_MANIFEST_DIR"), env!("OUT_DIR"), include_str!(concat!(env!("CARGO_MANIFEST_DIR"), "/LICENSE"))); }"#;
+    world.tiny_sdk();
+    world.release("v2", &[("src/main.rs", main), ("build.rs", "fn main() {}")]);
+    world.ok("pin --sdk-rev v2 --source upstream");
+    assert_eq!(world.ok("--sdk-rev v2")["sha256"], world.ok("--store other --sdk-rev v2")["sha256"]);
+    assert_has(&world.stdout("exec"), "Theirs.");
+    world.sh("chmod -R u+w store/artifacts; rm -r store/artifacts/*");
+    assert_eq!(world.ok("--sdk-rev v2")["compiled"], serde_json::json!([]));
+}
+
+#[test]
 fn the_sources_toolchain_file_is_obeyed() {
     let world = World::new();
     world.write("upstream/rust-toolchain.toml", "[toolchain]\nchannel = \"1.2.3\"\n");
@@ -99,12 +113,9 @@ fn a_rebuild_names_the_files_that_differ() {
     let world = World::new();
     world.write(
         "upstream/build.rs",
-        "fn main() { println!(\"cargo:rustc-env=NOW={:?}\", std::time::SystemTime::now()); }",
+        "fn main() { println!(\"cargo:rustc-env=NOW={:?} in {}\", std::time::SystemTime::now(), env!(\"CARGO_MANIFEST_DIR\")); }",
     );
-    world.write(
-        "upstream/src/bin/clock.rs",
-        "fn main() { println!(\"{}{}\", env!(\"NOW\"), env!(\"CARGO_MANIFEST_DIR\")); }",
-    );
+    world.write("upstream/src/bin/clock.rs", "fn main() { println!(\"{}\", env!(\"NOW\")); }");
     world.tiny_sdk();
     world.ok("pin --sdk-rev v1 --source upstream --bin tiny --bin clock");
     let said = world.command("--sdk-rev v1").output().unwrap().stderr;

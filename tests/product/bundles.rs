@@ -48,6 +48,10 @@ fn keys_are_private_never_overwritten_and_read_as_people_paste_them() {
     world.fails("keygen release", 2, "already-exists");
     world.fails("export --sign release.key --out release.key", 2, "already-exists");
     assert_eq!(world.read("release.key"), private);
+    world.sh("mkfifo pipe");
+    ["pipe", "store/current/x"]
+        .iter()
+        .for_each(|out| _ = world.fails(&format!("export --sign release.key --out {out}"), 2, "usage"));
 
     world.write("pasted.key", private.replace('\n', " "));
     world.write("clé.pub", format!("\u{feff}\r\n  {}", public.replace('\n', "  \r\n  ")));

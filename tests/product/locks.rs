@@ -93,6 +93,26 @@ fn the_mirror_and_the_cargo_home_do_not_change_the_result() {
 }
 
 #[test]
+fn a_member_may_share_its_name_with_an_outside_package() {
+    let world = World::new();
+    let _mirror = Server::mirror(&world);
+    publish(&world, "tiny", "0.5.0", &[("src/lib.rs", "")], None);
+    world.write(
+        "upstream/Cargo.toml",
+        package("tiny", "0.0.0") + "[dependencies]\nolder = { package = \"tiny\", version = \"0.5\" }\n",
+    );
+    world.write("upstream/src/main.rs", MAIN);
+    world.sh("cd upstream; cargo generate-lockfile -q");
+    world.edit("upstream/Cargo.toml", "0.0.0", "1.0.0");
+    for tag in ["v1", "v2"] {
+        world.release(tag, &[("NEWS", tag)]);
+        world.ok(&format!("pin --sdk-rev {tag} --source upstream"));
+        world.ok(&format!("--sdk-rev {tag}"));
+    }
+    assert_eq!(world.stdout("exec"), "hello\n");
+}
+
+#[test]
 fn a_lock_that_needs_no_repair_stays_byte_for_byte() {
     let world = World::new();
     let lock = format!(

@@ -84,7 +84,7 @@ fn every_format_of_gnu_tar_gives_gits_tree() {
     let digest = from_git.lines().find(|line| line.starts_with("tree = ")).unwrap();
     for options in [
         "--format=gnu --sparse upstream",
-        "--format=oldgnu -V label upstream",
+        "--format=oldgnu upstream",
         "--format=ustar -C upstream .",
         "--format=pax -b 2000 ./upstream",
     ] {

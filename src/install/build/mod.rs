@@ -28,6 +28,7 @@ pub(crate) struct Builder<'a> {
     pub(crate) pin: &'a Pin,
     pub(crate) tree: &'a Tree,
     pub(crate) cargo: Cargo,
+    pub(crate) locked: CargoLock,
     lock: &'a Lock,
     uses_sccache: bool,
 }
@@ -49,8 +50,7 @@ impl<'a> Builder<'a> {
             pin.name,
             reuse_key(&pin.build, &toolchain, tree)
         ));
-        let cargo = Cargo::new(site, toolchain, home, pin.build.workspace())?;
-        Ok(Self { site, pin, tree, cargo, lock, uses_sccache: pin.build.sccache })
+        Ok(Self { uses_sccache: pin.build.sccache, ..Self::at(site, pin, tree, lock, toolchain, home)? })
     }
 
     pub(crate) fn from_nothing(
@@ -60,8 +60,20 @@ impl<'a> Builder<'a> {
         lock: &'a Lock,
         scratch: &Scratch,
     ) -> Result<Self> {
-        let cargo = Cargo::new(site, toolchain(site, pin, tree)?, scratch.path().join("build"), pin.build.workspace())?;
-        Ok(Self { site, pin, tree, cargo, lock, uses_sccache: false })
+        Self::at(site, pin, tree, lock, toolchain(site, pin, tree)?, scratch.path().join("build"))
+    }
+
+    fn at(
+        site: &'a Site,
+        pin: &'a Pin,
+        tree: &'a Tree,
+        lock: &'a Lock,
+        toolchain: Toolchain,
+        home: PathBuf,
+    ) -> Result<Self> {
+        let cargo = Cargo::new(site, toolchain, home, pin.build.workspace())?;
+        let locked = CargoLock::parse(&LockFile::of(pin.build.workspace())?.read(tree)?)?;
+        Ok(Self { site, pin, tree, cargo, locked, lock, uses_sccache: false })
     }
 
     pub(crate) fn build(&self) -> Result<Built> {
@@ -81,7 +93,7 @@ impl<'a> Builder<'a> {
         self.place_build_files()?;
         let dependencies = self.download()?;
         wrapper::install(&cargo.home, &self.wrapper_settings()?)?;
-        stale.clean(&self.locked()?, |packages| {
+        stale.clean(&self.locked, |packages| {
             let mut clean = self.command("clean");
             clean.args(packages.iter().flat_map(|name| ["--package", name]));
             process::stdout_of(&mut clean, b"", "cargo clean").map(drop)
@@ -105,10 +117,6 @@ impl<'a> Builder<'a> {
             .map(|wanted| by_name.remove(&*wanted.name).ok_or_else(|| missing(&wanted.name)));
         let executables: Vec<PathBuf> = executables.collect::<Result<_>>()?;
         Ok(Built { target: self.target_of(&executables[0]), executables, compiled, dependencies })
-    }
-
-    pub(crate) fn locked(&self) -> Result<CargoLock> {
-        CargoLock::parse(&LockFile::of(self.pin.build.workspace())?.read(self.tree)?)
     }
 
     fn target_directory(&self) -> PathBuf {
@@ -151,7 +159,11 @@ impl<'a> Builder<'a> {
     fn select_packages<'c>(&self, command: &'c mut Command) -> &'c mut Command {
         let build = &self.pin.build;
         let packages: BTreeSet<&str> = build.executables.iter().map(|executable| &*executable.package).collect();
-        command.args(packages.into_iter().flat_map(|name| ["--package", name]));
+        command.args(
+            packages
+                .into_iter()
+                .map(|name| format!("--package={}", self.locked.spec_of(name).as_deref().unwrap_or(name))),
+        );
         command.args(build.features.iter().map(|feature| format!("--features={feature}")));
         command.args(build.no_default_features.then_some("--no-default-features"))
     }

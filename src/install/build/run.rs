@@ -1,6 +1,6 @@
 //! Runs cargo's long commands: progress to the terminal, everything else to a log.
 
-use super::Builder;
+use super::{Builder, wrapper};
 use crate::{
     Code, Error, Result,
     admin::Cache,
@@ -15,6 +15,7 @@ use std::{
 };
 
 const ERROR_LINES: usize = 60;
+const NEARLY_FULL: u64 = 16 << 20;
 
 impl Builder<'_> {
     /// The executables by name, and the crates that were not fresh.
@@ -85,6 +86,7 @@ impl Builder<'_> {
         let mut log = fs_err::File::create(&path)?;
         self.site.context.progress.activity("compiling");
         let group = Group::new(Some(self.lock.share()?))?;
+        let _alias = wrapper::open_alias(&self.cargo.home)?;
         let mut child = process::spawn(
             group.adopt(&mut command).stdin(Stdio::null()).stdout(Stdio::piped()).stderr(log.file().try_clone()?),
         )?;
@@ -107,9 +109,9 @@ impl Builder<'_> {
             .collect();
         let shown =
             if from_error.is_empty() { process::tail(&output) } else { crate::redact::urls_in(&from_error.join("\n")) };
-        // A full disk also keeps cargo's own words out of the log.
-        let is_full =
-            text.contains("No space left on device") || rustix::fs::statvfs(&path).is_ok_and(|disk| disk.f_bavail == 0);
+        // A full disk also keeps cargo's own words out of the log, and the compiler frees a little as it dies.
+        let is_nearly_full = rustix::fs::statvfs(&path).is_ok_and(|disk| disk.f_bavail * disk.f_frsize < NEARLY_FULL);
+        let is_full = text.contains("No space left on device") || (is_nearly_full && !text.contains(" --> "));
         let message = format!("cargo {what} failed ({status}):\n{shown}\nThe full log is {}", path.display());
         Err(Error::new(if is_full { Code::DiskFull } else { code }, message))
     }

@@ -41,9 +41,7 @@ pub(super) fn sync_tree(tree: &Tree, cargo: &Cargo, target: &Path) -> Result<Sta
                 }
             }
         }
-        let draft = record.with_extension("draft");
-        fs_err::write(&draft, packages.iter().map(|name| format!("{name}\n")).collect::<String>())?;
-        fs_err::rename(draft, &record)?;
+        remember(&record, &packages)?;
         drop_unfinished_script_output(target, 0)?;
     }
     difference.apply()?;
@@ -51,19 +49,22 @@ pub(super) fn sync_tree(tree: &Tree, cargo: &Cargo, target: &Path) -> Result<Sta
 }
 
 impl Stale {
-    pub(super) fn clean(self, lock: &Lock, clean: impl FnOnce(&[&str]) -> Result<()>) -> Result<()> {
-        let locked: BTreeSet<&str> =
-            lock.packages().filter(|package| package.source.is_none()).map(|package| &*package.name).collect();
-        let (now, later): (Vec<&str>, Vec<&str>) =
-            self.packages.iter().map(String::as_str).partition(|name| locked.contains(name));
+    pub(super) fn clean(self, lock: &Lock, clean: impl FnOnce(&BTreeSet<String>) -> Result<()>) -> Result<()> {
+        // Cargo can't clean a package outside the lock. It may come back, with its old output.
+        let (now, later): (BTreeSet<String>, _) =
+            self.packages.into_iter().partition(|name| lock.spec_of(name).is_some());
         if !now.is_empty() {
             clean(&now)?;
-            // Cargo can't clean a package outside the lock. It may come back, with its old output.
-            fs_err::write(self.record.with_extension("draft"), later.join("\n"))?;
-            fs_err::rename(self.record.with_extension("draft"), &self.record)?;
+            remember(&self.record, &later)?;
         }
         Ok(())
     }
+}
+
+fn remember(record: &Path, packages: &BTreeSet<String>) -> Result<()> {
+    let draft = record.with_extension("draft");
+    fs_err::write(&draft, packages.iter().map(|name| format!("{name}\n")).collect::<String>())?;
+    Ok(fs_err::rename(draft, record)?)
 }
 
 struct Package {

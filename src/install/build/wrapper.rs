@@ -9,7 +9,9 @@ use serde::{Deserialize, Serialize};
 use std::{
     env,
     ffi::{OsStr, OsString},
+    fs::File,
     io,
+    os::fd::OwnedFd,
     os::unix::{ffi::OsStrExt, process::CommandExt},
     path::{Path, PathBuf},
     process::Command,
@@ -19,6 +21,9 @@ const TOOLS: &str = "tools";
 const RUSTC_WRAPPER: &str = "rustc-wrapper";
 const C_COMPILERS: [&str; 2] = ["cc", "c++"];
 const SETTINGS: &str = "settings.json";
+/// Through this descriptor, every build directory on Linux has one name.
+const ALIAS_DESCRIPTOR: i32 = 200;
+const ALIAS: &str = "/proc/self/fd/200";
 const HOME_VARIABLE: &str = "GATEWAY_BUILD_DIRECTORY";
 
 #[derive(Serialize, Deserialize)]
@@ -49,6 +54,13 @@ pub(super) fn apply(home: &Path, cargo: &mut Command) {
     cargo.env("RUSTC_WRAPPER", tools.join(RUSTC_WRAPPER)).env("PATH", path).env(HOME_VARIABLE, home);
 }
 
+/// Processes that start while the result lives inherit the alias.
+pub(super) fn open_alias(home: &Path) -> io::Result<OwnedFd> {
+    let alias = rustix::io::fcntl_dupfd_cloexec(File::open(home)?, ALIAS_DESCRIPTOR)?;
+    rustix::io::fcntl_setfd(&alias, rustix::io::FdFlags::empty())?;
+    Ok(alias)
+}
+
 /// Becomes the compiler if this process was started under one's name, and otherwise returns `None`.
 pub(crate) fn take_over() -> Option<io::Error> {
     let mut args = env::args_os();
@@ -67,6 +79,8 @@ pub(crate) fn take_over() -> Option<io::Error> {
 
 fn rustc(home: &Path, mut args: Vec<OsString>) -> io::Result<Command> {
     let settings: Settings = serde_json::from_slice(&fs_err::read(home.join(TOOLS).join(SETTINGS))?)?;
+    // A further wrapper may compile in a server, which does not have the descriptor.
+    let aliased = if settings.inner.is_none() { aliased_variables(home, &args) } else { Vec::new() };
     if args.iter().any(|arg| arg == "--crate-name") {
         if settings.renames_symbols {
             rename_symbols(home, &mut args);
@@ -80,8 +94,26 @@ fn rustc(home: &Path, mut args: Vec<OsString>) -> io::Result<Command> {
     }
     let mut words = settings.inner.map(OsString::from).into_iter().chain(args);
     let mut command = Command::new(words.next().ok_or_else(|| io::Error::other("it was given no compiler"))?);
-    command.args(words);
+    command.args(words).envs(aliased);
     Ok(command)
+}
+
+fn through_alias(home: &Path, path: &Path) -> Option<PathBuf> {
+    Some(Path::new(ALIAS).join(path.strip_prefix(home).ok()?).components().collect())
+}
+
+/// No flag remaps what `env!("CARGO_MANIFEST_DIR")` and its like expand to, so the tree's own crates
+/// get those paths by the alias. Build scripts and tests keep the real ones, to hand to other programs.
+fn aliased_variables(home: &Path, args: &[OsString]) -> Vec<(OsString, PathBuf)> {
+    let is_in_tree =
+        env::var_os("CARGO_MANIFEST_DIR").is_some_and(|folder| Path::new(&folder).starts_with(home.join("src")));
+    let is_shipped = !args.iter().any(|arg| arg == "--test" || arg.as_bytes().starts_with(b"build_script_"));
+    if !(is_in_tree && is_shipped && std::fs::read_link(ALIAS).is_ok_and(|target| target == home)) {
+        return Vec::new();
+    }
+    let is_list = |name: &OsStr| name == "PATH" || name == "LD_LIBRARY_PATH";
+    let paths = env::vars_os().filter(|(name, _)| !is_list(name) && name != HOME_VARIABLE);
+    paths.filter_map(|(name, value)| Some((name, through_alias(home, value.as_ref())?))).collect()
 }
 
 fn c_compiler(home: &Path, name: &str, args: env::ArgsOs) -> io::Result<Command> {
@@ -104,12 +136,14 @@ fn package() -> String {
 
 /// From general to particular, because the last match wins.
 fn remaps(home: &Path) -> Vec<(PathBuf, String)> {
-    let mut remaps = vec![(home.to_owned(), "/build".to_owned())];
+    let mut remaps = Vec::new();
     let mut add = |from: PathBuf, to: String| {
         // Downloads lie behind a link, and a compiler's working directory is the real path.
         remaps.extend(from.canonicalize().ok().filter(|real| *real != from).map(|real| (real, to.clone())));
+        remaps.extend(through_alias(home, &from).map(|alias| (alias, to.clone())));
         remaps.push((from, to));
     };
+    add(home.to_owned(), "/build".into());
     add(home.join("git"), "/build/git".into());
     if let Some(folder) =
         env::var_os("CARGO_MANIFEST_DIR").map(PathBuf::from).filter(|folder| !folder.starts_with(home.join("src")))

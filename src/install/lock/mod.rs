@@ -36,11 +36,11 @@ struct Document {
 }
 
 #[derive(Deserialize)]
-pub(crate) struct Package {
-    pub(crate) name: String,
+struct Package {
+    name: String,
     version: Spanned<String>,
     /// Only packages from outside have one.
-    pub(crate) source: Option<String>,
+    source: Option<String>,
     checksum: Option<String>,
     #[serde(default)]
     dependencies: Vec<Spanned<String>>,
@@ -74,7 +74,12 @@ impl Lock {
         Ok(Self { by_name })
     }
 
-    pub(crate) fn packages(&self) -> impl Iterator<Item = &Package> {
+    /// How cargo's command line names a package of the tree, also where an outside one has its name.
+    pub(crate) fn spec_of(&self, name: &str) -> Option<String> {
+        self.named(name).find(|package| package.source.is_none()).map(|package| format!("{name}@{}", package.version()))
+    }
+
+    fn packages(&self) -> impl Iterator<Item = &Package> {
         self.by_name.values().flatten()
     }
 

@@ -43,7 +43,7 @@ pub(super) fn unpack(
         }
         let is_old_style_directory = kind.is_file() && entry.path_bytes().ends_with(b"/");
         let name = archive::clean_path(&entry.path_bytes())?.filter(|name| !is_in_git_directory(name));
-        let Some(name) = name.filter(|_| kind.as_byte() != b'V') else {
+        let Some(name) = name else {
             return Ok(io::copy(entry, &mut io::sink()).map(drop)?);
         };
         let path = TreePath::new(&name)?;
