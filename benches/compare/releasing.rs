@@ -34,7 +34,11 @@ pub fn release() {
             format!("#!/usr/bin/env dotslash\n{}", json!({ "name": "sdk", "platforms": { "linux-x86_64": platform } })),
         );
         std::os::unix::fs::symlink(input("python/bin/dotslash"), world.path("dotslash")).unwrap();
-        let clear = || _ = world.sh("rm -rf host user/.cache copy; sync");
+        let clear = || {
+            world.sh("rm -rf host user/.cache copy; sync");
+            // A virtual machine hands idle memory back to its host, and pays to touch it again.
+            std::hint::black_box(vec![1u8; if size == "1 MB" { 1 } else { 1 << 30 }]);
+        };
         let cold = Case { world: &world, rounds, prepare: &clear };
         let install = format!("--store host --sdk-rev 1 --key release.pub --from {}/sdk.tar.zst", nginx.url);
         cold.compare(

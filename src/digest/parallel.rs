@@ -17,8 +17,13 @@ use std::{
     thread,
 };
 
-/// A power of two, so that every piece is a whole subtree.
-const PIECE: u64 = 2 << 20;
+/// The least that is worth a thread, and the smallest piece.
+const SHARE: u64 = 1 << 20;
+const LARGEST_PIECE: u64 = 16 << 20;
+/// Long runs let the kernel read ahead; several for each thread let all end together.
+const PIECES_PER_THREAD: u64 = 8;
+/// With a cold cache, one thread hashes while the other waits for the disk.
+const THREADS_PER_CORE: u64 = 2;
 /// Small enough to stay in the core's own cache between the read and the hash.
 const BUFFER: usize = 128 << 10;
 /// What opening a file costs, in bytes that could be hashed in that time.
@@ -40,7 +45,7 @@ pub(crate) trait Source: Sync {
 
 struct Task {
     source: usize,
-    offset: u64,
+    bytes: std::ops::Range<u64>,
     outcome: OnceLock<Result<Outcome>>,
 }
 
@@ -51,10 +56,22 @@ enum Outcome {
 
 /// The digests of the first `size` bytes of each source, or of fewer if it has shrunk.
 pub(crate) fn hash_all(sources: &[impl Source]) -> Result<Vec<Digests>> {
+    let cost: u64 = sources.iter().map(|source| source.size() + OPEN_COST).sum();
+    let cores = || thread::available_parallelism().map_or(1, |cores| cores.get() as u64);
+    let threads = if cost < 2 * SHARE { 1 } else { (cost / SHARE).min(THREADS_PER_CORE * cores()) };
+    // A power of two, so that every piece is a whole subtree.
+    let piece = 1 << (cost / threads / PIECES_PER_THREAD).clamp(SHARE, LARGEST_PIECE).ilog2();
+
     let mut tasks = Vec::new();
     for (index, source) in sources.iter().enumerate() {
-        let pieces = if is_split(source) { source.size().div_ceil(PIECE) } else { 1 };
-        tasks.extend((0..pieces).map(|piece| Task { source: index, offset: piece * PIECE, outcome: OnceLock::new() }));
+        let (size, can_split) = (source.size(), source.algorithms() == Algorithms::Blake3);
+        let step = if can_split { piece } else { size.max(1) };
+        let starts = (0..size.max(1)).step_by(step as usize);
+        tasks.extend(starts.map(|start| Task {
+            source: index,
+            bytes: start..size.min(start + step),
+            outcome: OnceLock::new(),
+        }));
     }
     // What can't be split starts first, so that pieces fill the time around it.
     tasks.sort_by_key(|task| {
@@ -66,14 +83,11 @@ pub(crate) fn hash_all(sources: &[impl Source]) -> Result<Vec<Digests>> {
     let work = || {
         let mut buffer = vec![0; BUFFER];
         while let Some(task) = tasks.get(next.fetch_add(1, Relaxed)) {
-            task.outcome.get_or_init(|| run(&sources[task.source], task.offset, &mut buffer));
+            task.outcome.get_or_init(|| run(&sources[task.source], &task.bytes, &mut buffer));
         }
     };
-    let cost: u64 = sources.iter().map(|source| source.size() + OPEN_COST).sum();
-    let useful = tasks.len().min(cost.div_ceil(PIECE) as usize);
-    let threads = if useful > 1 { useful.min(thread::available_parallelism().map_or(1, usize::from)) } else { 1 };
     thread::scope(|scope| {
-        for _ in 1..threads {
+        for _ in 1..tasks.len().min(threads as usize) {
             // If a thread can't start, the others do its share.
             _ = thread::Builder::new().spawn_scoped(scope, work);
         }
@@ -91,14 +105,9 @@ pub(crate) fn hash_all(sources: &[impl Source]) -> Result<Vec<Digests>> {
     Ok(found.into_iter().map(|(whole, pieces)| if pieces.is_empty() { whole } else { root(&pieces) }).collect())
 }
 
-fn is_split(source: &impl Source) -> bool {
-    source.algorithms() == Algorithms::Blake3 && source.size() > PIECE
-}
-
-fn run(source: &impl Source, offset: u64, buffer: &mut [u8]) -> Result<Outcome> {
-    let file = source.open()?;
-    let size = source.size();
-    let mut range = Range { file: &file, offset, end: if is_split(source) { size.min(offset + PIECE) } else { size } };
+fn run(source: &impl Source, bytes: &std::ops::Range<u64>, buffer: &mut [u8]) -> Result<Outcome> {
+    let (file, size) = (source.open()?, source.size());
+    let mut range = Range { file: &file, offset: bytes.start, end: bytes.end };
     Ok(Outcome::Whole(match source.algorithms() {
         Algorithms::Sha256 => Digests { sha256: Some(stream::sha256(range, size)?), blake3: None },
         Algorithms::Both => {
@@ -107,11 +116,11 @@ fn run(source: &impl Source, offset: u64, buffer: &mut [u8]) -> Result<Outcome> 
         }
         Algorithms::Blake3 => {
             let mut hasher = blake3::Hasher::new();
-            hasher.set_input_offset(offset);
+            hasher.set_input_offset(bytes.start);
             while let count @ 1.. = range.read(buffer)? {
                 hasher.update(&buffer[..count]);
             }
-            if is_split(source) {
+            if *bytes != (0..size) {
                 // A file that shrank leaves an empty subtree, on which `finalize_non_root` panics.
                 return Ok(Outcome::Piece(if hasher.count() == 0 { [0; 32] } else { hasher.finalize_non_root() }));
             }
@@ -181,9 +190,9 @@ mod tests {
 
     #[test]
     fn every_size_near_a_boundary_hashes_as_it_does_in_one_piece() {
-        let (file, bytes) = noise(9 * PIECE + 2048);
+        let (file, bytes) = noise(9 * SHARE + 2048);
         proptest::proptest!(crate::seeded(48), |(pieces in 0..10u64, chunks in 0..3u64, slip in 0..3u64)| {
-            let size = (pieces * PIECE + chunks * 1024).saturating_sub(slip);
+            let size = (pieces * SHARE + chunks * 1024).saturating_sub(slip);
             let bytes = &bytes[..size as usize];
             let (sha256, blake3) = (Some(Sha256::of(bytes)), Some(Blake3(blake3::hash(bytes).into())));
             let sources = [Algorithms::Blake3, Algorithms::Sha256, Algorithms::Both].map(|wanted| (file.clone(), size, wanted));
@@ -194,8 +203,8 @@ mod tests {
 
     #[test]
     fn a_file_that_shrinks_gives_another_digest_and_no_panic() {
-        let (file, _) = noise(3 * PIECE);
-        let sources = [(file.clone(), 3 * PIECE, Algorithms::Blake3)];
+        let (file, _) = noise(3 * SHARE);
+        let sources = [(file.clone(), 3 * SHARE, Algorithms::Blake3)];
         let whole = hash_all(&sources).unwrap();
         file.set_len(100).unwrap();
         assert_ne!(hash_all(&sources).unwrap(), whole);

@@ -137,7 +137,7 @@ impl World {
     /// Commits `files` to the repository `upstream`, and tags the commit.
     pub fn release(&self, tag: &str, files: &[(&str, &str)]) -> String {
         files.iter().for_each(|(path, text)| self.write(format!("upstream/{path}"), text));
-        self.sh(&format!("cd upstream; git init -q; git add -A; git commit -q --allow-empty -m {tag}; git tag {tag}; git rev-parse HEAD")).trim().into()
+        self.sh(&format!("cd upstream; git init -q; git config gc.auto 0; git add -A; git commit -q --allow-empty -m {tag}; git tag {tag}; git rev-parse HEAD")).trim().into()
     }
 
     /// Release `v1` of a program that prints `hello`, with its version raised over a stale lock.

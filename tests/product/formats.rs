@@ -1,1 +1,42 @@
+//! What users stored in format 1. These fixtures and these values never change.
 
+use crate::harness::*;
+
+const GENERATION: &str = "8b24852bf9a487be7ce9c603e184b4d8cebd408e765a8bf832693b84825a5e5d";
+const MANIFEST: &str = "caa787ac0e528f6f2670a99072f3777430a7954d9873334e4dc077554d501bde";
+
+fn world_of_format_1() -> World {
+    let world = World::new();
+    stdout(world.program("cp").arg("-RP").arg(format!("{CHECKOUT}/tests/fixtures/format-1/.")).arg("."));
+    // git keeps only the executable bit.
+    world.sh("chmod -R go-w .; chmod 700 store/home");
+    world
+}
+
+#[test]
+fn its_pin_bundle_and_manifest_open() {
+    let world = world_of_format_1();
+    let verified = world.ok("verify sdk.tar.zst --key release.pub --sdk-rev 2.0 --require greets --config host.json");
+    assert_eq!((text(&verified, "manifest_sha256"), text(&verified, "generation")), (MANIFEST, GENERATION));
+    assert_eq!(world.ok("verify store/current --key release.pub --sdk-rev 2.0")["manifest_sha256"], MANIFEST);
+    world.ok("--store empty checkout --sdk-rev 2.0 work");
+    assert_has(&world.read("work/src/main.rs"), "patched");
+    assert_has(&world.read("work/Cargo.lock"), "2.0.0");
+}
+
+#[test]
+#[cfg(all(target_os = "linux", target_arch = "x86_64"))]
+fn its_store_opens_whole() {
+    let world = world_of_format_1();
+    assert_eq!(world.stdout("exec --key release.pub"), "patched\nan earlier chat\n");
+    assert_eq!(world.ok("--sdk-rev 2.0")["built"], false);
+    assert_eq!(
+        world.ok("--store empty --sdk-rev 2.0 --from sdk.tar.zst --key release.pub")["manifest_sha256"],
+        MANIFEST
+    );
+    assert_eq!(world.ok("status")["artifacts"].as_array().unwrap().len(), 3);
+    // Revision 1.5 was rolled back from, so it is passed over.
+    assert_eq!(world.ok("rollback")["sdk_rev"], "1.0");
+    world.ok("gc --keep 0");
+    assert_eq!((world.stdout("exec"), world.read("store/home/chat")), ("1.0\n".into(), "an earlier chat\n".into()));
+}
