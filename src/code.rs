@@ -73,11 +73,11 @@ codes! {
     Usage = "usage", Usage, "The command line is wrong.",
         "See `gateway-install --help`.";
     RevisionUnknown = "revision-unknown", Usage, "No pin or source has that revision.",
-        "Name a pinned revision, or pin it with `gateway-install pin --sdk-rev X --source S`.";
+        "Check the revision and `--project`. A first pin is made with `gateway-install pin --sdk-rev X --source S`.";
     RevisionAmbiguous = "revision-ambiguous", Usage, "More than one pin fits that revision.",
         "Give more of the revision.";
     PinInvalid = "pin-invalid", Usage, "A pin can't be read.",
-        "Mend the line, or pin the revision again.";
+        "Mend the line, or start anew with `gateway-install pin --source`.";
     WorkspaceUnclear = "workspace-unclear", Usage, "The source has no Cargo workspace, or several.",
         "Name its folder with `--workspace`.";
     ExecutableUnclear = "executable-unclear", Usage, "The executable to use is unknown, or there are several.",
@@ -94,7 +94,7 @@ codes! {
         "Commit or discard the changes, and finish any rebase.";
     NotInstalled = "not-installed", Refused, "The store lacks what the caller expects.",
         "Install it, or ask for one that `gateway-install status` lists.";
-    StoreDamaged = "store-damaged", Refused, "The store's `current` pointer is broken.",
+    StoreDamaged = "store-damaged", Refused, "The store has lost its current artifact.",
         "Install again, or choose an artifact with `gateway-install use`.";
     NoEarlierArtifact = "no-earlier-artifact", Refused, "There is nothing to roll back to.",
         "Choose an artifact with `gateway-install use`.";
@@ -115,7 +115,7 @@ codes! {
     ChecksumMismatch = "checksum-mismatch", Refused, "The executable does not have the expected SHA-256.",
         "Check the checksum, or install again to restore the artifact.";
     RevisionMismatch = "revision-mismatch", Refused, "The artifact is of another revision.",
-        "Install that revision, or select it with `--sha256`.";
+        "Check the bundle. In a store, make that revision current with `gateway-install use`, or select it by a digest.";
     InputsMismatch = "inputs-mismatch", Refused, "The artifact was not built from the project's pin.",
         "Build the pin again, or use the project as it was for that build.";
     CapabilityMissing = "capability-missing", Refused, "The artifact lacks a required capability.",
@@ -157,9 +157,9 @@ codes! {
     PatchChanged = "patch-changed", Refused, "A patch was edited or removed after pinning.",
         "Review the edit, then pin again.";
     PatchInvalid = "patch-invalid", Refused, "A patch can't be read, or changes nothing.",
-        "Write it again with `git diff --binary`.";
+        "Write the patch again; `git diff --binary` can express any change.";
     PatchFailed = "patch-failed", Refused, "A patch does not apply.",
-        "Mend it in a tree from `gateway-install checkout`.";
+        "Check that its paths start at the source's root. To mend a pinned patch with git, undo edits to its file and use `gateway-install checkout`.";
     PatchConflict = "patch-conflict", Refused, "A patch conflicts with the new revision.",
         "Resolve it in a tree from `gateway-install checkout --like`.";
     LockInvalid = "lock-invalid", Refused, "Cargo.lock can't be read or repaired.",

@@ -49,7 +49,10 @@ impl<'a> Download<'a> {
         #[allow(deprecated, reason = "ring lacks post-quantum key exchange; what is fetched is trusted by its digest")]
         let provider = rustls::crypto::ring::default_provider();
         _ = provider.install_default();
-        let client = Client::builder()
+        // A proxy could read a token that goes over plain HTTP.
+        let builder =
+            if token.is_some() && url.scheme() == "http" { Client::builder().no_proxy() } else { Client::builder() };
+        let client = builder
             .user_agent(concat!("gateway-install/", env!("CARGO_PKG_VERSION")))
             .redirect(redirect::Policy::none())
             .timeout(STALL)

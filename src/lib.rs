@@ -32,6 +32,7 @@ mod code;
 mod digest;
 mod error;
 mod generation;
+mod lease;
 mod manifest;
 mod names;
 mod platform;

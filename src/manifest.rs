@@ -119,6 +119,11 @@ impl Manifest {
         self.files.iter().find(|file| file.path == self.executable).expect("checked by validate")
     }
 
+    /// The name that people know the revision by.
+    pub(crate) fn label(&self) -> &Revision {
+        self.tag.as_ref().unwrap_or(&self.revision)
+    }
+
     pub(crate) fn checksum(&self) -> Sha256 {
         self.main_file().sha256
     }

@@ -82,6 +82,11 @@ impl Revision {
         matches!(self.len(), 40 | 64) && self.bytes().all(|byte| byte.is_ascii_hexdigit())
     }
 
+    /// Whether `wanted` is this revision, its tag, or its commit id abbreviated.
+    pub(crate) fn is_named(&self, tag: Option<&Self>, wanted: &str) -> bool {
+        self.0 == wanted || tag.is_some_and(|tag| tag.0 == wanted) || self.is_abbreviated_by(wanted)
+    }
+
     /// Whether `wanted` is the start of this commit id, in either case.
     pub(crate) fn is_abbreviated_by(&self, wanted: &str) -> bool {
         self.is_commit() && wanted.len() >= 4 && self.starts_with(&wanted.to_ascii_lowercase())

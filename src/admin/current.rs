@@ -6,9 +6,8 @@ use crate::{
     error::{fail, if_found},
     store::{ARTIFACTS, ArtifactId, CURRENT, FIRST_INSTALL, History, Standing},
     text::list,
-    verify::Record,
 };
-use std::{path::Path, sync::Arc};
+use std::{collections::BTreeSet, path::Path, sync::Arc};
 
 const MIN_PREFIX: usize = 4;
 
@@ -50,9 +49,8 @@ impl Admin<'_> {
         Ok(())
     }
 
-    pub(crate) fn verify_installed(&self, id: &ArtifactId) -> Result<Artifact> {
-        let expect = Expect::new();
-        match self.store.open(id, &expect)? {
+    pub(crate) fn verify_installed(&self, id: &ArtifactId, expect: &Expect) -> Result<Artifact> {
+        match self.store.open(id, expect)? {
             Some(candidate) => Arc::new(candidate).verify(expect.depth()),
             None => fail!(NotInstalled, "the artifact {id} was removed"),
         }
@@ -68,37 +66,42 @@ impl Admin<'_> {
         self.point_at(&id, None)
     }
 
-    /// The installed artifacts, most recently current first.
-    pub(crate) fn by_recency(&self) -> Result<Vec<ArtifactId>> {
-        let history = History::read(&self.store)?;
-        let mut ids = self.store.installed()?;
-        ids.sort_by_cached_key(|id| history.age(id));
-        Ok(ids)
-    }
-
-    /// `wanted` starts a checksum, a manifest's digest or an artifact's id.
+    /// `wanted` is a revision or a tag, or it starts a checksum, a manifest's digest or an id.
     pub(crate) fn use_artifact(&self, wanted: &str) -> Result<Artifact> {
-        let wanted = wanted.trim().to_ascii_lowercase();
-        if wanted.len() < MIN_PREFIX || !wanted.bytes().all(|byte| byte.is_ascii_hexdigit() || byte == b'-') {
-            fail!(Usage, "expected at least {MIN_PREFIX} hex digits of a checksum, found {wanted:?}");
-        }
-        let ids = self.by_recency()?;
-        let overlaps = |part: &str| part.starts_with(&wanted) || wanted.starts_with(part);
-        let mut fitting = Vec::new();
-        for id in ids.iter().filter(|id| id.to_string().split('-').any(overlaps)) {
-            let record = Record::read(&self.store.artifact_path(id), &Expect::new())?;
-            let names = [record.manifest.checksum().to_string(), record.sha256.to_string(), id.to_string()];
-            if names.iter().any(|name| name.starts_with(&wanted)) {
-                fitting.push((id, record.manifest.checksum()));
-            }
-        }
-        let Some(&(id, checksum)) = fitting.first() else {
-            fail!(NotInstalled, "checksum {wanted} is not installed; installed: {}", self.store.checksums(&ids));
+        let (wanted, ids) = (wanted.trim(), self.store.by_recency()?);
+        let digits = wanted.to_ascii_lowercase();
+        let records = |ids: Vec<&ArtifactId>| {
+            ids.into_iter().filter_map(|id| Some((id.clone(), self.store.record(id).ok()?))).collect::<Vec<_>>()
         };
-        if fitting.iter().any(|(_, other)| *other != checksum) {
-            fail!(Usage, "{wanted} fits several checksums: {}", list(fitting.iter().map(|(_, checksum)| checksum)));
+        let may_start = |id: &&ArtifactId| {
+            digits.len() >= MIN_PREFIX
+                && id.to_string().split('-').any(|part| part.starts_with(&digits) || digits.starts_with(part))
+        };
+        let mut fitting = records(ids.iter().filter(may_start).collect());
+        fitting.retain(|(id, record)| {
+            [record.manifest.checksum().to_string(), record.sha256.to_string(), id.to_string()]
+                .iter()
+                .any(|name| name.starts_with(&digits))
+        });
+        let checksums: BTreeSet<_> = fitting.iter().map(|(_, record)| record.manifest.checksum()).collect();
+        if checksums.len() > 1 {
+            fail!(Usage, "{wanted} fits several checksums: {}", list(checksums));
         }
-        let artifact = self.verify_installed(id)?;
+        if fitting.is_empty() {
+            fitting = records(ids.iter().collect());
+            fitting.retain(|(_, record)| record.manifest.revision.is_named(record.manifest.tag.as_ref(), wanted));
+        }
+        let Some((id, _)) = fitting.first() else {
+            fail!(NotInstalled, "{wanted} is not installed; installed: {}", self.store.checksums(&ids));
+        };
+        if fitting.len() > 1 {
+            self.progress.say(&format!(
+                "{} artifacts fit {wanted}; taking the most recent. Their manifest digests tell them apart.",
+                fitting.len()
+            ));
+        }
+        // A checksum that the caller names is computed, as it is for `verify --sha256`.
+        let artifact = self.verify_installed(id, &Expect { sha256: checksums.first().copied(), ..Expect::new() })?;
         self.make_current(&artifact)?;
         Ok(artifact)
     }
@@ -113,7 +116,7 @@ impl Admin<'_> {
         let Some((id, _)) = earlier else {
             fail!(NoEarlierArtifact, "no installed artifact was current before this one")
         };
-        let artifact = self.verify_installed(id)?;
+        let artifact = self.verify_installed(id, &Expect::new())?;
         self.point_at(id, current.as_ref())?;
         Ok(artifact)
     }

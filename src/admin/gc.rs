@@ -7,12 +7,11 @@ use super::{
     usage::{self, Census},
 };
 use crate::{
-    Expect, Result, Sha256,
+    Result, Sha256,
     error::{fail, if_found},
     manifest::Manifest,
     store::{ArtifactId, FIRST_INSTALL, History, STAGING},
     text::list,
-    verify::Record,
 };
 use serde::Serialize;
 use std::{
@@ -72,7 +71,7 @@ impl Collector<'_> {
     fn artifacts(&mut self) -> Result<()> {
         let store = &self.admin.store;
         let _lock = self.admin.lock_store()?;
-        let (current, history, ids) = (store.current()?, History::read(store)?, self.admin.by_recency()?);
+        let (current, history, ids) = (store.current()?, History::read(store)?, store.by_recency()?);
         let is_first_install = current.is_none() && store.path().join(FIRST_INSTALL).exists();
         if !ids.is_empty() && !is_first_install && !current.as_ref().is_some_and(|id| ids.contains(id)) {
             fail!(StoreDamaged, "{} has no current artifact, so nothing was removed", store.path().display());
@@ -103,7 +102,7 @@ impl Collector<'_> {
 
     fn artifact(&mut self, id: &ArtifactId, reason: Option<String>) -> Result<()> {
         let path = self.admin.store.artifact_path(id);
-        let manifest = Record::read(&path, &Expect::new()).ok().map(|record| record.manifest);
+        let manifest = self.admin.store.record(id).ok().map(|record| record.manifest);
         let checksum = manifest.as_ref().map(Manifest::checksum);
         self.kept_manifests.extend(manifest.filter(|_| reason.is_some()));
         self.decide("artifact", path, checksum, reason)

@@ -30,6 +30,7 @@ use std::{
 };
 
 const LOCKS: &str = "locks";
+const REPLACED: &str = "replaced";
 
 /// The parts of a store that can be made again.
 #[derive(Clone, Copy, PartialEq)]
@@ -72,7 +73,7 @@ impl<'a> Admin<'a> {
             // `mkdir` under a umask of 002 makes a directory that verification would refuse.
             _ = set_mode(root, fs_err::metadata(root)?.mode() & 0o7755);
         }
-        listing::check_writers(&root.to_string_lossy(), &fs_err::metadata(root)?, rustix::process::geteuid().as_raw())?;
+        listing::check_directory(root)?;
         for part in [ARTIFACTS, STAGING, LOCKS] {
             fs_err::create_dir_all(root.join(part))?;
         }
@@ -110,6 +111,13 @@ impl<'a> Admin<'a> {
 
     fn build_lock_path(&self, sdk: &str) -> PathBuf {
         self.store.path().join(LOCKS).join(format!("build-{sdk}"))
+    }
+
+    /// Keeps a copy of a user's file that is about to be replaced. `gc` leaves these alone.
+    pub(crate) fn keep_replaced(&self, name: &str, bytes: &[u8]) -> Result<PathBuf> {
+        let path = self.store.path().join(REPLACED).join(format!("{:.12}-{name}", crate::Sha256::of(bytes)));
+        write_atomically(&path, |file| Ok(std::io::Write::write_all(file, bytes)?))?;
+        Ok(path)
     }
 
     fn replace_file(&self, name: &str, bytes: &[u8]) -> Result<()> {

@@ -42,7 +42,7 @@ impl Admin<'_> {
 }
 
 fn is_ours(metadata: &Metadata) -> bool {
-    [0, rustix::process::geteuid().as_raw()].contains(&metadata.uid())
+    listing::is_trusted_owner(metadata, rustix::process::geteuid().as_raw())
 }
 
 /// Makes `target` equal to `good` one file at a time. A file that is right keeps its inode, because

@@ -1,7 +1,7 @@
 //! Working directories. Each is leased by its maker, so one without a lease is debris.
 
 use super::{lock::try_exclusive, set_mode};
-use crate::{Result, error::if_found, store::Lease};
+use crate::{Result, error::if_found, lease::Lease};
 use std::{
     fs::File,
     io,

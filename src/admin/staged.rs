@@ -5,9 +5,9 @@ use crate::{
     Error, Expect, Result, Sha256,
     digest::{self, Hashed},
     error::fail,
+    lease::Lease,
     manifest::{FileRecord, MANIFEST, MAX_MANIFEST_BYTES, Manifest, Role},
     names::RelativePath,
-    store::Lease,
     sys,
     verify::{Candidate, Record},
 };

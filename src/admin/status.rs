@@ -2,9 +2,9 @@
 
 use super::usage::{self, Census, User};
 use crate::{
-    Expect, Result, Sha256, Store,
+    Result, Sha256, Store,
     error::if_found,
-    store::{ArtifactId, CACHE, History},
+    store::{ArtifactId, CACHE},
     verify::Record,
 };
 use serde::Serialize;
@@ -36,6 +36,8 @@ pub(crate) struct Installed {
 #[derive(Serialize)]
 pub(crate) struct Recorded {
     pub(crate) name: String,
+    pub(crate) version: String,
+    pub(crate) tag: Option<String>,
     pub(crate) sdk_rev: String,
     pub(crate) sha256: Sha256,
     pub(crate) manifest_sha256: Sha256,
@@ -45,15 +47,15 @@ pub(crate) struct Recorded {
 pub(crate) fn status(store: &Store) -> Result<Status> {
     let store = Store::new(if_found(fs_err::canonicalize(store.path()))?.unwrap_or_else(|| store.path().to_owned()));
     store.check_format()?;
-    let (current, history, census) = (store.current().unwrap_or_default(), History::read(&store)?, Census::take()?);
-    let mut ids = store.installed()?;
-    ids.sort_by_cached_key(|id| history.age(id));
+    let (current, census) = (store.current().unwrap_or_default(), Census::take()?);
     let mut artifacts = Vec::new();
-    for id in ids {
+    for id in store.by_recency()? {
         let path = store.artifact_path(&id);
         let users = census.users(&path);
-        let recorded = Record::read(&path, &Expect::new()).ok().map(|Record { manifest, sha256 }| Recorded {
+        let recorded = store.record(&id).ok().map(|Record { manifest, sha256 }| Recorded {
             name: manifest.name.to_string(),
+            version: manifest.version.clone(),
+            tag: manifest.tag.as_deref().map(String::from),
             sdk_rev: manifest.revision.to_string(),
             sha256: manifest.checksum(),
             manifest_sha256: sha256,

@@ -27,10 +27,16 @@ pub(crate) fn write_atomically(path: &Path, write: impl FnOnce(&mut File) -> Res
 
     // One draft for each target, so that the next run clears what a killed one left.
     let draft = parent.join(format!(".{}.draft", path.file_name().unwrap_or_default().to_string_lossy()));
-    let directory = File::open(parent).map_err(named)?;
-    directory.lock().map_err(named)?;
-    if_found(fs_err::remove_file(&draft))?;
-    let mut file = umask::as_caller(|| File::create_new(&draft)).map_err(named)?;
+    if File::open(&draft).is_ok_and(|old| old.try_lock().is_ok()) {
+        fs_err::remove_file(&draft)?;
+    }
+    let mut file = match umask::as_caller(|| File::create_new(&draft)) {
+        Err(error) if error.kind() == std::io::ErrorKind::AlreadyExists => {
+            fail!(Io, "another process is writing {}", path.display())
+        }
+        created => created.map_err(named)?,
+    };
+    file.lock().map_err(named)?;
     existing.map(|old| file.set_permissions(old.permissions())).transpose().map_err(named)?;
     let written =
         write(&mut file).and_then(|()| file.sync_all().and_then(|()| std::fs::rename(&draft, &path)).map_err(named));

@@ -110,7 +110,7 @@ pub(super) enum Command {
     Status,
     /// Make an installed artifact current
     Use {
-        /// Its checksum, or the start of it
+        /// Its checksum or its manifest's digest, the start of either, or its revision or tag
         checksum: String,
     },
     /// Go back to the artifact that was current before
@@ -162,8 +162,8 @@ pub(super) struct Pin {
     /// An executable to build; the first is the main one (repeatable)
     #[arg(long = "bin", value_name = "NAME")]
     pub(super) bins: Vec<Name>,
-    /// A patch to apply, after those already in the series (repeatable)
-    #[arg(long = "patch", value_name = "FILE")]
+    /// Patches to apply, after those already in the series (repeatable)
+    #[arg(long = "patch", value_name = "FILE", num_args = 1..)]
     pub(super) patches: Vec<PathBuf>,
     /// A patch to take out of the series (repeatable)
     #[arg(long = "drop", value_name = "FILE")]

@@ -53,9 +53,8 @@ pub(super) fn pin(context: &Context, project: &Project, args: args::Pin, report:
     show_carried(&carried, report);
     let Pinned { pin, path } = pinned?;
     report.field("sdk_rev", &pin.revision);
-    report.field("version", format!("{} {}", pin.name, pin.version));
-    report.set("version", &pin.version);
-    report.set("name", &pin.name);
+    report.field("name", &pin.name);
+    report.field("version", &pin.version);
     report.list("executables", &pin.build.executables.iter().map(|executable| &executable.name).collect::<Vec<_>>());
     report.list("patch_files", &pin.patch_files().map(|patch| &patch.file).collect::<Vec<_>>());
     let raises = pin.lock.raises.iter().map(|raise| {

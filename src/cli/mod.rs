@@ -47,6 +47,9 @@ fn run(arguments: Arguments, terminal: &Terminal, report: &mut Report) -> Result
         (None, Some(Command::Verify(args::Verify { path: Some(_), rebuild: false, .. }))) => Store::new(""),
         (None, _) => Store::from_env()?,
     };
+    if store.path().to_str().is_none() {
+        fail!(Usage, "the store's path {} is not UTF-8, which JSON and cargo both need", store.path().display());
+    }
     let context = Context {
         store,
         offline: global.offline,
@@ -54,7 +57,7 @@ fn run(arguments: Arguments, terminal: &Terminal, report: &mut Report) -> Result
         probe_timeout: Duration::from_secs(global.probe_timeout.into()),
         progress: terminal,
     };
-    let project = &install::project::Project::at(global.project.as_deref().unwrap_or(Path::new(".")))?;
+    let project = &install::project::Project::at(global.project.as_deref().unwrap_or(Path::new(".")));
     let context = &context;
     match command {
         None => releasing::install(context, project, expect, from, report),

@@ -78,6 +78,7 @@ impl Report {
     /// `path` is the artifact's directory, or the bundle that holds it.
     pub(super) fn artifact(&mut self, Record { manifest, sha256 }: &Record, path: &Path) {
         self.field("sdk_rev", &manifest.revision);
+        self.field("version", &manifest.version);
         self.field("sha256", manifest.checksum());
         self.field("manifest_sha256", sha256);
         self.field("path", path.display());

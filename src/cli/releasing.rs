@@ -23,7 +23,7 @@ pub(super) fn install(
     report: &mut Report,
 ) -> Result<()> {
     let Some(revision) = expectations.sdk_rev.clone() else {
-        fail!(Usage, "give a command, or --sdk-rev to install a revision")
+        fail!(Usage, "an install needs --sdk-rev, also with --from")
     };
     let expect = expectations.resolve(project)?;
     let Installed { record, directory, compiled } = match from {

@@ -3,6 +3,7 @@
 use super::args::{Expectations, Identity, Start};
 use crate::{
     Code, Config, Error, Expect, Launch, PublicKey, Result,
+    error::fail,
     install::{pin::LaunchTable, project::Project},
 };
 
@@ -15,6 +16,13 @@ impl Expectations {
             require.iter().fold(Expect { sha256, manifest_sha256, keys, ..Expect::new() }, Expect::require);
         if let Some(wanted) = sdk_rev {
             let found = project.find(&wanted)?;
+            if found.is_none() && !project.root().exists() {
+                fail!(
+                    Usage,
+                    "the project {} does not exist, so {wanted} can't be compared with its pin",
+                    project.root().display()
+                );
+            }
             expect = expect.sdk_rev(&**found.as_ref().map_or(&wanted, |found| &found.pin.revision));
             if let Some(found) = found {
                 // A patch that was edited and not pinned again is not in any build.

@@ -30,14 +30,13 @@ pub(super) fn status(context: &Context, report: &mut Report) -> Result<()> {
         match &artifact.recorded {
             None => report.line(format!("\n{}\n  its manifest can't be read{marks}", artifact.id)),
             Some(recorded) => {
+                let label = recorded.tag.as_ref().unwrap_or(&recorded.sdk_rev);
+                report.line(format!("\n{} {label}, {}{marks}", recorded.name, HumanBytes(artifact.bytes)));
                 report.line(format!(
-                    "\n{}\n  {} {}, {}{marks}",
-                    recorded.sha256,
-                    recorded.name,
-                    recorded.sdk_rev,
-                    HumanBytes(artifact.bytes)
+                    "  sha256          {}\n  manifest_sha256 {}",
+                    recorded.sha256, recorded.manifest_sha256
                 ));
-                report.line(format!("  capabilities: {}", crate::text::list(&recorded.capabilities)));
+                report.line(format!("  capabilities    {}", crate::text::list(&recorded.capabilities)));
             }
         }
         let mut pids: BTreeMap<Option<&str>, Vec<u32>> = BTreeMap::new();
@@ -53,6 +52,9 @@ pub(super) fn status(context: &Context, report: &mut Report) -> Result<()> {
 /// To a checksum, or without one, back.
 pub(super) fn switch(context: &Context, checksum: Option<&str>, report: &mut Report) -> Result<()> {
     let Some(admin) = Admin::open_existing(context)? else {
+        if checksum.is_none() {
+            return Err(super::hosting::absent(context));
+        }
         fail!(NotInstalled, "expected an installed artifact in {}, found none", context.store.path().display());
     };
     let artifact = checksum.map_or_else(|| admin.rollback(), |checksum| admin.use_artifact(checksum))?;
@@ -61,12 +63,7 @@ pub(super) fn switch(context: &Context, checksum: Option<&str>, report: &mut Rep
 }
 
 pub(super) fn gc(context: &Context, project: &Project, keep: usize, dry_run: bool, report: &mut Report) -> Result<()> {
-    let pins = project.pins()?;
-    let pinned = pins
-        .iter()
-        .flat_map(|file| file.pin.build.files.iter().filter_map(|extra| extra.sha256).chain([file.pin.source.tree]))
-        .collect();
-    let policy = gc::Policy { keep, dry_run, pinned };
+    let policy = gc::Policy { keep, dry_run, pinned: project.named_digests()? };
     let collected =
         Admin::open_existing(context)?.map(|admin| gc::collect(&admin, policy)).transpose()?.unwrap_or_default();
     report.set_all(&collected);
@@ -75,11 +72,8 @@ pub(super) fn gc(context: &Context, project: &Project, keep: usize, dry_run: boo
     for (verb, item) in
         collected.kept.iter().map(|item| ("kept", item)).chain(collected.removed.iter().map(|item| (removed, item)))
     {
-        let name = item.sha256.map_or_else(
-            || item.path.file_name().unwrap_or_default().to_string_lossy().into_owned(),
-            |checksum| checksum.to_string(),
-        );
-        let name = if name.len() == 64 && !name.contains('@') { &name[..16] } else { &name };
+        let name = item.path.file_name().unwrap_or_default().to_string_lossy();
+        let name = if name.parse::<crate::Sha256>().is_ok() { &name[..16] } else { &name };
         let reason = item.reason.as_ref().map(|reason| format!(": {reason}")).unwrap_or_default();
         report.line(format!("{verb} {} {name} ({}){reason}", item.kind, HumanBytes(item.bytes)));
     }

@@ -1,7 +1,8 @@
 //! Records files that were built elsewhere as an artifact.
 
 use super::{
-    Installed, Site, assemble,
+    Installed, Site,
+    gather::{Found, copy_files, list_files},
     pin::{self, Check, LaunchTable},
     project::Project,
     prove,
@@ -11,16 +12,14 @@ use crate::{
     admin::Staged,
     context::Context,
     error::fail,
-    manifest::{self, FileRecord, MAX_ARTIFACT_BYTES, MAX_FILES, Manifest, Role},
+    manifest::Manifest,
     names::{Name, RelativePath, Revision},
     platform,
     text::list,
-    verify::listing,
 };
 use std::{
     collections::BTreeSet,
     io::Read,
-    os::unix::fs::MetadataExt,
     path::{Path, PathBuf},
 };
 
@@ -43,7 +42,7 @@ pub(crate) fn adopt(
     let pin = project
         .find(&revision)?
         .map(|found| found.pin)
-        .filter(|pin| *pin.label() == revision || pin.revision == revision);
+        .filter(|pin| pin.revision.is_named(pin.tag.as_ref(), &revision));
     let mut launch = pin.as_ref().map(|pin| pin.launch.clone()).unwrap_or_default();
     adjust(&mut launch)?;
     let is_asked_for = |check: &Check| check.capability.as_ref().is_some_and(|name| capabilities.contains(name));
@@ -78,68 +77,6 @@ pub(crate) fn adopt(
     prove::prove(&site, &staged, &record, &launch, &checks, None)?;
     let directory = site.admin.publish(staged, &record)?;
     Ok(Installed { record, directory, compiled: None })
-}
-
-struct Found {
-    path: RelativePath,
-    size: u64,
-    executable: bool,
-}
-
-pub(super) fn copy_directory(directory: &Path, staged: &Staged) -> Result<Vec<FileRecord>> {
-    copy_files(directory, list_files(directory)?, staged)
-}
-
-fn copy_files(directory: &Path, found: Vec<Found>, staged: &Staged) -> Result<Vec<FileRecord>> {
-    let copy = |Found { path, size, executable }: Found| {
-        let (file, _) = listing::open_regular(&directory.join(&path), &path)?;
-        // Further down, the SDK may well load a file of such a name.
-        let role =
-            if !executable && !path.contains('/') && assemble::is_notice(&path) { Role::Notice } else { Role::Runtime };
-        staged.add(path, role, file, size, executable)
-    };
-    found.into_iter().map(copy).collect()
-}
-
-fn list_files(directory: &Path) -> Result<Vec<Found>> {
-    let (mut found, mut pending, mut bytes) = (Vec::new(), vec![directory.to_owned()], 0);
-    while let Some(folder) = pending.pop() {
-        for entry in fs_err::read_dir(folder)? {
-            let entry = entry?;
-            let (absolute, metadata) = (entry.path(), entry.metadata()?);
-            let Some(path) = absolute.strip_prefix(directory).ok().and_then(Path::to_str) else {
-                fail!(PathUnsafe, "{} is not a UTF-8 path", absolute.display());
-            };
-            let path: RelativePath = path.parse()?;
-            if metadata.is_dir() {
-                pending.push(absolute);
-                continue;
-            }
-            if !metadata.is_file() {
-                return Err(Error::new(
-                    crate::Code::FileNotRegular,
-                    format!("{} is a link or a special file", absolute.display()),
-                )
-                .with_hint("An artifact holds only files. Copy the directory with `cp -RL` first."));
-            }
-            // An artifact's own record is made anew, so that one can be adopted again.
-            if manifest::is_reserved(&path) && crate::verify::Record::read(directory, &crate::Expect::new()).is_ok() {
-                continue;
-            }
-            if manifest::is_reserved(&path) {
-                fail!(Usage, "{} has a name that an artifact keeps for its own record", absolute.display());
-            }
-            bytes += metadata.len();
-            found.push(Found { path, size: metadata.len(), executable: metadata.mode() & 0o100 != 0 });
-            if found.len() > MAX_FILES {
-                return Err(Error::over_limit(directory.display(), MAX_FILES as u64, "files"));
-            }
-            if bytes > MAX_ARTIFACT_BYTES {
-                return Err(Error::over_limit(directory.display(), MAX_ARTIFACT_BYTES, "bytes"));
-            }
-        }
-    }
-    Ok(found)
 }
 
 /// `wanted` starts at the directory, or at the working directory as a shell completes it.

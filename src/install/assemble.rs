@@ -1,8 +1,8 @@
 //! Gathers what a build made, its patches and upstream's notices, and writes the manifest.
 
 use super::{
-    adopt,
     build::{Builder, Built},
+    gather,
     patch::Patch,
     sbom, source,
     tree::Kind,
@@ -17,15 +17,6 @@ use crate::{
 };
 use std::{fs::File, io, os::unix::ffi::OsStrExt};
 
-const NOTICE_NAMES: [&str; 7] = ["LICENSE", "LICENCE", "UNLICENSE", "COPYING", "COPYRIGHT", "NOTICE", "THIRD_PARTY"];
-
-pub(super) fn is_notice(file_name: &str) -> bool {
-    let name = file_name.to_ascii_uppercase();
-    let is_text = !name.contains('.')
-        || [".MD", ".TXT", ".RST", ".MIT", ".APACHE", ".0", ".LESSER"].iter().any(|ending| name.ends_with(ending));
-    is_text && NOTICE_NAMES.iter().any(|start| name.starts_with(start))
-}
-
 pub(super) fn assemble(builder: &Builder, built: &Built, patches: &[Patch], staged: &Staged) -> Result<Record> {
     let Builder { pin, tree, cargo, .. } = builder;
     let mut files = runtime_files(builder, built, staged)?;
@@ -39,7 +30,7 @@ pub(super) fn assemble(builder: &Builder, built: &Built, patches: &[Patch], stag
     for (path, _) in tree.0.iter().filter(|(path, entry)| entry.kind != Kind::Link || path.parents().next().is_none()) {
         let folder = path.parents().next_back().unwrap_or_default();
         if [b"", pin.build.workspace().as_bytes()].contains(&folder)
-            && is_notice(&String::from_utf8_lossy(path.file_name()))
+            && gather::is_notice(&String::from_utf8_lossy(path.file_name()))
             && let Some(bytes) = tree.read(path.bytes())?
         {
             add(format!("notices/{path}"), Role::Notice, &bytes)?;
@@ -103,7 +94,7 @@ fn runtime_files(builder: &Builder, built: &Built, staged: &Staged) -> Result<Ve
                 return Err(process::failure(Code::ToolFailed, &words[0], &[output.stdout, output.stderr].concat()));
             }
         }
-        adopt::copy_directory(scratch.path(), staged)?
+        gather::copy_directory(scratch.path(), staged)?
     };
     for executable in &pin.build.executables {
         if holds(&staged.path().join(&executable.path), cargo.home.as_os_str().as_bytes())? {

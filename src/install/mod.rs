@@ -5,6 +5,7 @@ mod assemble;
 mod build;
 mod cargo;
 pub(crate) mod checkout;
+mod gather;
 mod git;
 pub(crate) mod lock;
 pub(crate) mod patch;
@@ -101,10 +102,10 @@ pub(crate) fn install(context: &Context, project: &Project, wanted: &str, expect
 /// Makes an installed build of these inputs current. It fails if there are only damaged ones.
 fn reuse(site: &Site, pin: &Pin, expect: &Expect) -> Result<Option<Installed>> {
     let mut outcome = Ok(None);
-    for id in site.admin.by_recency()? {
-        let record = Record::read(&site.admin.store.artifact_path(&id), &Expect::new());
+    for id in site.admin.store.by_recency()? {
+        let record = site.admin.store.record(&id);
         if record.is_ok_and(|record| record.manifest.revision == pin.revision && record.check(expect).is_ok()) {
-            match site.admin.verify_installed(&id) {
+            match site.admin.verify_installed(&id, expect) {
                 Ok(artifact) => {
                     site.admin.make_current(&artifact)?;
                     return Ok(Some(Installed {

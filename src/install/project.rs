@@ -5,11 +5,15 @@ use super::{
     pin::{MAX_PIN_BYTES, PatchFile, Pin},
 };
 use crate::{
-    Code, Error, Result,
+    Code, Error, Result, Sha256,
     error::{fail, if_found},
+    names::Revision,
     text::{self, list},
 };
-use std::path::{Path, PathBuf};
+use std::{
+    collections::HashSet,
+    path::{Path, PathBuf},
+};
 
 pub(crate) const MANIFESTS: &str = "manifests";
 pub(crate) const PATCHES: &str = "patches";
@@ -42,8 +46,9 @@ impl PinFile {
 }
 
 impl Project {
-    pub(crate) fn at(root: &Path) -> Result<Self> {
-        Ok(Self { root: if_found(fs_err::canonicalize(root))?.map_or_else(|| std::path::absolute(root), Ok)? })
+    /// It need not exist, and most commands never look at it.
+    pub(crate) fn at(root: &Path) -> Self {
+        Self { root: root.canonicalize().or_else(|_| std::path::absolute(root)).unwrap_or_else(|_| root.to_owned()) }
     }
 
     pub(crate) fn root(&self) -> &Path {
@@ -67,6 +72,14 @@ impl Project {
         Ok(self.pin_paths()?.into_iter().filter_map(read).collect())
     }
 
+    /// Every digest that a pin names, also a pin with a typo in it.
+    pub(crate) fn named_digests(&self) -> Result<HashSet<Sha256>> {
+        let texts: Vec<Vec<u8>> =
+            self.pin_paths()?.iter().map(|path| text::read_file(path, MAX_PIN_BYTES)).collect::<Result<_>>()?;
+        let words = texts.iter().flat_map(|text| text.split(|byte| !byte.is_ascii_hexdigit()));
+        Ok(words.filter(|word| word.len() == 64).filter_map(|word| str::from_utf8(word).ok()?.parse().ok()).collect())
+    }
+
     /// The pin with that revision or tag, or else the only one that starts with it.
     pub(crate) fn find(&self, wanted: &str) -> Result<Option<PinFile>> {
         let (mut pins, mut broken) = (Vec::new(), None);
@@ -74,8 +87,12 @@ impl Project {
         for path in self.pin_paths()? {
             let is_named = path.file_name().is_some_and(|name| name.to_string_lossy().contains(wanted));
             let bytes = text::read_file(&path, MAX_PIN_BYTES);
-            let mentions =
-                |bytes: &Vec<u8>| memchr::memmem::find(&bytes.to_ascii_lowercase(), lower.as_bytes()).is_some();
+            // Other tools keep TOML files in a folder of this name too.
+            let mentions = |bytes: &Vec<u8>| {
+                [&*lower, "[source]"]
+                    .iter()
+                    .all(|word| memchr::memmem::find(&bytes.to_ascii_lowercase(), word.as_bytes()).is_some())
+            };
             if is_named || bytes.as_ref().map_or(true, mentions) {
                 match bytes.and_then(|bytes| PinFile::parse(&bytes, Some(path))) {
                     Ok(pin) => pins.push(pin),
@@ -83,22 +100,17 @@ impl Project {
                 }
             }
         }
-        let is_exact = |pin: &Pin| {
-            *pin.revision == *wanted
-                || pin.tag.as_deref() == Some(wanted)
-                || (pin.revision.is_commit() && *pin.revision == lower)
-        };
+        let is_exact = |pin: &Pin| pin.revision.is_named(pin.tag.as_ref(), wanted);
         if pins.iter().any(|file| is_exact(&file.pin)) {
             pins.retain(|file| is_exact(&file.pin));
         } else if let Some(error) = broken {
             return Err(error);
         } else {
-            let is_started = |pin: &Pin| {
-                pin.revision.starts_with(wanted)
-                    || pin.label().starts_with(wanted)
-                    || pin.revision.is_abbreviated_by(wanted)
-            };
-            pins.retain(|file| is_started(&file.pin));
+            // 1.2 starts 1.2.3, but it is another version than 1.23.
+            let cuts_number = |rest: &str| wanted.ends_with(char::is_numeric) && rest.starts_with(char::is_numeric);
+            let is_started =
+                |name: &Revision| name.strip_prefix(wanted).is_some_and(|rest| name.is_commit() || !cuts_number(rest));
+            pins.retain(|file| is_started(&file.pin.revision) || is_started(file.pin.label()));
         }
         if pins.len() > 1 {
             fail!(RevisionAmbiguous, "{wanted} fits {}", list(pins.iter().map(|file| describe(&file.pin))));

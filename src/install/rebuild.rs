@@ -10,7 +10,9 @@ pub(crate) fn rebuild(context: &Context, project: &Project, original: &Record) -
     let Some(recorded) = &original.manifest.build else {
         fail!(InputsMismatch, "an adopted artifact was not built here, so it can't be rebuilt")
     };
-    let found = project.get(&original.manifest.revision)?;
+    let mut found = project.get(&original.manifest.revision)?;
+    // The tag is no input, and may have moved on. An archive's address may need it.
+    found.pin.tag = original.manifest.tag.clone();
     let (pin, patches) = (&found.pin, project.pinned_patches(&found)?);
     original.check(&Expect { inputs: Some(pin.inputs()?), ..Expect::new() })?;
 

@@ -9,20 +9,17 @@
 
 mod history;
 mod id;
-mod lease;
+mod select;
 
 pub(crate) use history::History;
 #[cfg(feature = "cli")]
 pub(crate) use history::Standing;
 pub(crate) use id::ArtifactId;
-pub(crate) use lease::Lease;
 
 use crate::{
     Artifact, Code, Error, Expect, Result,
     error::{fail, if_found},
-    platform,
-    text::list,
-    verify::{Candidate, Record, listing},
+    verify::Record,
 };
 use std::{
     env,
@@ -37,8 +34,6 @@ pub(crate) const CACHE: &str = "cache";
 pub(crate) const STAGING: &str = "staging";
 /// Present until the first install has made something current.
 pub(crate) const FIRST_INSTALL: &str = "first-install";
-/// `gc` can take an artifact between the reading of `current` and the lease.
-const ATTEMPTS: usize = 5;
 
 /// What a store has for a caller. A refusal is an [`Error`] instead.
 #[derive(Debug)]
@@ -81,106 +76,6 @@ impl Store {
         })
     }
 
-    pub(crate) fn select(&self, expect: &Expect) -> Result<Option<Candidate>> {
-        self.check_format()?;
-        let mut missing = None;
-        for _ in 0..ATTEMPTS {
-            let Some(id) = self.choose(expect)? else { return Ok(None) };
-            match self.open(&id, expect)? {
-                None => missing = Some(id),
-                candidate => return Ok(candidate),
-            }
-        }
-        fail!(StoreDamaged, "{}: the current artifact {} is missing", self.root.display(), list(missing))
-    }
-
-    /// Leases an artifact and checks its manifest. `None` if it is gone.
-    pub(crate) fn open(&self, id: &ArtifactId, expect: &Expect) -> Result<Option<Candidate>> {
-        let root = fs_err::canonicalize(&self.root)?;
-        let artifacts = root.join(ARTIFACTS);
-        let directory = artifacts.join(id);
-        let Some(lease) = Lease::take(&directory)? else { return Ok(None) };
-        for parent in [&root, &artifacts] {
-            listing::check_writers(
-                &parent.to_string_lossy(),
-                &fs_err::metadata(parent)?,
-                rustix::process::geteuid().as_raw(),
-            )?;
-        }
-        let record = Record::read(&directory, expect)?;
-        platform::check_runs_here(&record.manifest.target)?;
-        record.check(expect)?;
-        // Only its name can show damage to a manifest that nobody vouches for.
-        if !expect.vouches_for_manifest() && *id != ArtifactId::of(&record) {
-            let thing = format!("the manifest in {}", directory.display());
-            return Err(Error::mismatch(
-                Code::ManifestMismatch,
-                thing,
-                format!("that of artifact {id}"),
-                ArtifactId::of(&record),
-            ));
-        }
-        Ok(Some(Candidate::new(directory, record, lease)))
-    }
-
-    fn choose(&self, expect: &Expect) -> Result<Option<ArtifactId>> {
-        let fits = |id: &ArtifactId| id.fits(expect.sha256, expect.manifest_sha256);
-        let current = self.current();
-        if let Ok(Some(id)) = &current
-            && fits(id)
-        {
-            return current;
-        }
-        let installed = self.installed()?;
-        if expect.sha256.is_some() || expect.manifest_sha256.is_some() {
-            // Failing a full match, the nearest one is refused with what was expected and found.
-            let has_checksum = |id: &ArtifactId| expect.sha256.is_some() && id.fits(expect.sha256, None);
-            let history = History::read(self)?;
-            let best = installed
-                .iter()
-                .filter(|id| fits(id) || has_checksum(id))
-                .min_by_key(|id| (!fits(id), history.age(id)));
-            if let Some(id) = best {
-                return Ok(Some(id.clone()));
-            }
-            if let Some(checksum) = expect.sha256 {
-                fail!(
-                    NotInstalled,
-                    "checksum {checksum} is not installed in {}; installed: {}",
-                    self.root.display(),
-                    self.checksums(&installed)
-                );
-            }
-        }
-        if let Some(id) = current? {
-            return Ok(Some(id));
-        }
-        if !installed.is_empty() && !self.root.join(FIRST_INSTALL).exists() {
-            // A first install may have ended since `current` was read.
-            return match self.current()? {
-                None => fail!(
-                    StoreDamaged,
-                    "{} has artifacts ({}) and no current one",
-                    self.root.display(),
-                    list(&installed)
-                ),
-                current => Ok(current),
-            };
-        }
-        if *expect != Expect::new() {
-            fail!(NotInstalled, "expected an installed artifact in {}, found none", self.root.display());
-        }
-        Ok(None)
-    }
-
-    /// For messages.
-    pub(crate) fn checksums(&self, ids: &[ArtifactId]) -> String {
-        list(ids.iter().map(|id| match Record::read(&self.artifact_path(id), &Expect::new()) {
-            Ok(Record { manifest, .. }) => format!("{} ({})", manifest.checksum(), manifest.revision),
-            Err(_) => format!("{id} (damaged)"),
-        }))
-    }
-
     pub(crate) fn check_format(&self) -> Result<()> {
         match if_found(fs_err::read(self.root.join(MARKER)))? {
             Some(format) if format.trim_ascii() != b"1" => Err(Error::mismatch(
@@ -215,6 +110,18 @@ impl Store {
         }
         ids.sort();
         Ok(ids)
+    }
+
+    /// The installed artifacts, most recently current first.
+    pub(crate) fn by_recency(&self) -> Result<Vec<ArtifactId>> {
+        let (mut ids, history) = (self.installed()?, History::read(self)?);
+        ids.sort_by_cached_key(|id| history.age(id));
+        Ok(ids)
+    }
+
+    /// An artifact's manifest, with nothing verified.
+    pub(crate) fn record(&self, id: &ArtifactId) -> Result<Record> {
+        Record::read(&self.artifact_path(id), &Expect::new())
     }
 
     pub(crate) fn artifact_path(&self, id: &ArtifactId) -> PathBuf {

@@ -1,7 +1,7 @@
 //! An artifact before and after its files are verified.
 
 use super::{Depth, Record, seal::Seal};
-use crate::{Code, Error, Result, Sha256, store::Lease};
+use crate::{Code, Error, Result, Sha256, lease::Lease};
 use std::{
     fmt,
     path::{Path, PathBuf},

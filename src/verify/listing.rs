@@ -105,7 +105,16 @@ impl Listing {
     }
 }
 
-pub(crate) fn check_writers(name: &str, metadata: &Metadata, caller: u32) -> Result<()> {
+/// For a directory above an artifact.
+pub(crate) fn check_directory(path: &Path) -> Result<()> {
+    check_writers(&path.to_string_lossy(), &fs_err::metadata(path)?, rustix::process::geteuid().as_raw())
+}
+
+pub(crate) fn is_trusted_owner(metadata: &Metadata, caller: u32) -> bool {
+    [0, caller].contains(&metadata.uid())
+}
+
+fn check_writers(name: &str, metadata: &Metadata, caller: u32) -> Result<()> {
     let mode = metadata.mode() & 0o7777;
     if mode & 0o022 != 0 {
         return Err(Error::mismatch(
@@ -118,7 +127,7 @@ pub(crate) fn check_writers(name: &str, metadata: &Metadata, caller: u32) -> Res
     if metadata.is_file() && mode & 0o6000 != 0 {
         return Err(Error::mismatch(Code::FileMode, name, "no set-id bit", format!("mode {mode:o}")));
     }
-    if ![0, caller].contains(&metadata.uid()) {
+    if !is_trusted_owner(metadata, caller) {
         return Err(Error::mismatch(
             Code::UnsafePermissions,
             name,

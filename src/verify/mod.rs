@@ -19,7 +19,7 @@ pub(crate) use record::Record;
 pub(crate) use seal::Depth;
 pub use seal::Protection;
 
-use crate::{Result, error::fail, error::if_found, manifest::PROVENANCE, store::Lease};
+use crate::{Result, error::fail, error::if_found, lease::Lease, manifest::PROVENANCE};
 use std::{path::Path, sync::Arc};
 
 /// Verifies an artifact outside a store, such as an unpacked bundle, by both digests.

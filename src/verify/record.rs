@@ -53,12 +53,16 @@ impl Record {
         if let Some(expected) = sha256.filter(|expected| *expected != manifest.checksum()) {
             return Err(Error::mismatch(Code::ChecksumMismatch, "the checksum", expected, manifest.checksum()));
         }
-        if let Some(wanted) = sdk_rev.as_deref()
-            && *manifest.revision != *wanted
-            && manifest.tag.as_deref() != Some(wanted)
-            && !manifest.revision.is_abbreviated_by(wanted)
+        if let Some(wanted) =
+            sdk_rev.as_deref().filter(|wanted| !manifest.revision.is_named(manifest.tag.as_ref(), wanted))
         {
-            return Err(Error::mismatch(Code::RevisionMismatch, "the revision", wanted, &manifest.revision));
+            let tag = manifest.tag.as_ref().map(|tag| format!(" ({tag})")).unwrap_or_default();
+            return Err(Error::mismatch(
+                Code::RevisionMismatch,
+                "the revision",
+                wanted,
+                format!("{}{tag}", manifest.revision),
+            ));
         }
         if let Some(pinned) = inputs {
             let Some(build) = &manifest.build else {

@@ -17,6 +17,7 @@ fn upstreams_config_counts_and_the_callers_does_not() {
     // A workspace in a subfolder, with a package outside it, generated code, C code and debug info.
     let script = r#"fn main() {
         let out = std::env::var("OUT_DIR").unwrap();
+        assert_ne!(std::env::var("NUM_JOBS").unwrap(), "7");
         assert!(std::env::var("LEAK").is_err() && std::env::var("CARGO_REGISTRY_TOKEN").is_err());
         assert!(!std::fs::read_to_string(std::env::var("CARGO_HOME").unwrap() + "/config.toml").unwrap().contains("hunter2"));
         std::fs::write(format!("{out}/made.rs"), "fn made() -> &'static str { file!() }").unwrap();
@@ -25,11 +26,15 @@ fn upstreams_config_counts_and_the_callers_does_not() {
         println!("cargo:rustc-link-arg={out}/c.o"); }"#;
     let main = r#"include!(concat!(env!("OUT_DIR"), "/made.rs")); extern "C" { fn place() -> *const std::ffi::c_char; }
         fn main() { println!("{} {} {} {} {} {:?}", cfg!(theirs), cfg!(ours), env!("THEIRS"), made(), beside::place(), unsafe { std::ffi::CStr::from_ptr(place()) }); }"#;
+    world.script("upstream/wrap", r#"[ -z "$LEAK" ] && exec "$@""#);
     let lock = lock_of("tiny") + "dependencies = [\"beside\"]\n\n[[package]]\nname = \"beside\"\nversion = \"1.0.0\"\n";
     world.release(
         "v1",
         &[
-            (".cargo/config.toml", "[env]\nTHEIRS = \"outer\"\n"),
+            (
+                ".cargo/config.toml",
+                "[env]\nTHEIRS = \"outer\"\n[build]\njobs = 7\nrustc-workspace-wrapper = \"./wrap\"\n",
+            ),
             ("sdk/.cargo/config.toml", "[target.'cfg(unix)']\nrustflags = [\"--cfg\", \"theirs\"]\n"),
             (
                 "sdk/Cargo.toml",

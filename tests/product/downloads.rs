@@ -88,6 +88,17 @@ fn a_proxy_is_used_and_gets_no_token_in_the_clear() {
     let mut install = world.json(&format!("{INSTALL} http://releases.invalid/sdk.tar.zst"));
     succeeds(install.env("http_proxy", &proxy.url).env("HTTP_PROXY", &proxy.url));
     fails(install.env("GATEWAY_TOKEN", "hunter2"), 2, "usage");
+    let direct = Server::files(&world);
+    let mut install = world.json(&format!("{INSTALL} {}", direct.url));
+    fails(
+        install
+            .env("http_proxy", &proxy.url)
+            .env("HTTP_PROXY", &proxy.url)
+            .env("NO_PROXY", "")
+            .env("GATEWAY_TOKEN", "hunter2"),
+        1,
+        "network",
+    );
     assert!(matches!(&proxy.requests()[..], [only] if only.starts_with("get http://releases.invalid/sdk.tar.zst")));
 }
 

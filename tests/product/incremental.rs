@@ -53,3 +53,18 @@ fn every_step_of_daily_life_equals_a_clean_build() {
     step("--drop delete.patch", "v1", json!(["app", "right"]), r#"stock ["a", "b"]"#);
     step("", "v1", json!([]), r#"stock ["a", "b"]"#);
 }
+
+#[test]
+fn a_build_in_another_profile_does_not_hide_a_change() {
+    let world = World::new();
+    three_crates(&world);
+    world.patch("delete.patch", "rm right/data/a");
+    world.ok("pin --sdk-rev v1 --source upstream");
+    world.ok("--sdk-rev v1");
+    let pin = path_of(&world.ok("pin --sdk-rev v1 --patch delete.patch"), "pin");
+    for (old, new) in [("[build]", "[build]\nprofile = \"dev\""), ("profile = \"dev\"", "")] {
+        world.edit(&pin, old, new);
+        world.ok("--sdk-rev v1");
+        assert_eq!(world.stdout("exec"), "stock [\"b\"]\n");
+    }
+}

@@ -14,7 +14,7 @@ fn pin_works_everything_out_and_answers_to_commit_tag_and_prefix() {
     world.sh("rm -rf upstream");
     for name in ["v1", &commit, &commit[..7], &commit.to_uppercase()] {
         assert_eq!(world.ok(&format!("--offline --sdk-rev {name}"))["sdk_rev"], commit);
-        world.ok(&format!("--project elsewhere verify --sdk-rev {name}"));
+        world.ok(&format!("--project user verify --sdk-rev {name}"));
     }
 }
 
@@ -40,7 +40,11 @@ fn what_cannot_be_told_is_listed() {
 fn pinning_again_keeps_settings_and_comments() {
     let world = World::new();
     let pin = world.pinned_sdk();
-    world.edit(&pin, "[build]", "[build]\n# Debug builds for now.\nprofile = \"dev\" # really\nsccache = false");
+    world.edit(
+        &pin,
+        "[build]",
+        "[build]\n# Debug builds for now.\nprofile = \"dev\" # really\nsccache = false\nenv = { A = \"1\" } # inline",
+    );
     world.edit(&pin, "file = \"patches/greeting.patch\"", "file = \"patches/greeting.patch\" # ours");
     world.patch("patches/notes.patch", "echo notes > NOTES");
     world.edit(&pin, "# SHA-256 of Cargo.lock", "[[patch]]\nfile = \"patches/notes.patch\"\n\n# SHA-256 of Cargo.lock");
@@ -50,7 +54,10 @@ fn pinning_again_keeps_settings_and_comments() {
     world.release("v2", &[("NEWS", "")]);
     let carried = world.read(path_of(&world.ok("pin --sdk-rev v2 --like v1"), "pin"));
     for text in [world.read(&pin), carried] {
-        assert_has(&text, "# Debug builds for now.\nprofile = \"dev\" # really\nsccache = false");
+        assert_has(
+            &text,
+            "# Debug builds for now.\nprofile = \"dev\" # really\nsccache = false\nenv = { A = \"1\" } # inline",
+        );
         assert_has(&text, "greeting.patch\" # ours");
     }
     assert_eq!(world.ok("pin --sdk-rev v1 --source upstream")["patch_files"], json!([]));
@@ -123,4 +130,49 @@ fn a_workspace_of_the_real_size_is_pinned_and_its_checkout_is_locked() {
     );
     world.ok("checkout --sdk-rev v1 work");
     assert_eq!(world.sh(&format!("cd work/sdk; {metadata}; git status --porcelain")), "");
+}
+
+#[test]
+fn two_patches_may_have_one_name() {
+    let world = World::new();
+    world.pinned_sdk();
+    world.release("v3", &[("NEWS", "")]);
+    world.sh("mkdir other");
+    world.patch("other/greeting.patch", "echo notes > NOTES");
+    assert_eq!(
+        world.ok("pin --sdk-rev v3 --like v1 --patch other/greeting.patch")["patch_files"].as_array().unwrap().len(),
+        2
+    );
+}
+
+#[test]
+fn replacing_a_pin_loses_no_edit() {
+    let world = World::new();
+    world.pinned_sdk();
+    world.release("v2", &[("NEWS", "")]);
+    let pin = path_of(&world.ok("pin --sdk-rev v2 --like v1"), "pin");
+    world.edit("patches/tiny-v2/greeting.patch", "patched", "precious");
+    world.edit(&pin, "[build]", "[build]\nfeature = \"a precious typo\"");
+    assert_eq!(world.ok("gc")["removed"], json!([]));
+    world.ok("pin --sdk-rev v2 --like v1");
+    world.edit("patches/greeting.patch", "patched", "precious");
+    assert_has(
+        &world.sh("gateway-install pin --sdk-rev v1 --source upstream --patch greeting.patch 2>&1"),
+        "Replacing patches/greeting.patch",
+    );
+    world.ok("gc --keep 0");
+    assert_eq!(world.sh("grep -rl precious patches manifests store/replaced | wc -l").trim(), "3");
+}
+
+#[test]
+fn a_prefix_does_not_cut_a_number_and_a_missing_project_is_not_skipped() {
+    let world = World::new();
+    world.tiny_sdk();
+    world.release("v1.2.10", &[]);
+    world.ok("pin --sdk-rev v1.2.10 --source upstream");
+    world.ok("checkout --sdk-rev v1.2 work");
+    world.adopt("v1.2.1");
+    world.write("manifests/another-tool.toml", "image = \"v1.2.1\"");
+    world.ok("verify --sdk-rev v1.2.1");
+    world.fails("--project typo verify --sdk-rev v1.2.1", 2, "usage");
 }

@@ -30,6 +30,7 @@ hint: Install with `gateway-install --sdk-rev X`.
 status 0
 -- stdout
 sdk_rev         sample
+version         1.0.0
 sha256          [..]
 manifest_sha256 [..]
 path            ROOT/store/artifacts/[..]

@@ -108,7 +108,7 @@ fn the_rust_example_keeps_a_chat_open_across_an_upgrade() {
 #[test]
 fn use_and_rollback_move_only_to_what_verifies() {
     let world = World::new();
-    world.fails("rollback", 3, "not-installed");
+    world.fails("rollback", 4, "absent");
     let installed = ["1", "2", "3", "4"].map(|revision| world.adopt(revision));
     assert_eq!(["3", "2", "1"].map(|_| world.ok("rollback")["sdk_rev"].take()), ["3", "2", "1"]);
     world.fails("rollback", 3, "no-earlier-artifact");

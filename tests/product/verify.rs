@@ -56,6 +56,7 @@ fn a_manifest_that_nobody_vouched_for_does_not_stand_in_for_the_checksum() {
         &format!("expected {checksum}, found {}", text(&other, "sha256")),
     );
     world.fails("verify store/current", 3, "checksum-mismatch");
+    world.fails(&format!("use {checksum}"), 3, "checksum-mismatch");
     world.ok("keygen release");
     world.fails("export --sign release.key --out forged.tar.zst", 3, "checksum-mismatch");
     assert!(!world.path("forged.tar.zst").exists());
@@ -92,6 +93,8 @@ fn absent_never_covers_for_damage_or_for_an_expectation() {
         world.sh(&format!("cd store; {damage}"));
         world.fails("verify", 3, "store-damaged");
     }
+    world.sh("rm store/current; ln -s unmounted link");
+    ["verify", "--store link verify"].iter().for_each(|args| _ = world.fails(args, 3, "store-damaged"));
     world.write("store/gateway-store", "2\n");
     world.fails("verify", 3, "format-unknown");
 }
@@ -111,6 +114,9 @@ fn a_checksum_selects_and_the_other_expectations_check() {
     );
     let lacking = world.fails(&format!("verify --sha256 {}", "0".repeat(64)), 3, "not-installed");
     [old, new].iter().for_each(|installed| assert_has(&lacking, text(installed, "sha256")));
+    let twin = world.ok("adopt dist --bin bin/sdk --sdk-rev 2.1");
+    assert_eq!(world.ok(&format!("verify --sha256 {} --sdk-rev 2.0", text(&twin, "sha256")))["sdk_rev"], "2.0");
+    assert_eq!(world.ok("use 1.0")["sdk_rev"], "1.0");
     world.fails("verify --sha256 abc", 2, "usage");
     world.fails("exec --sha256 abc", 125, "usage");
 }

@@ -210,7 +210,7 @@ impl<'a> Builder<'a> {
         let mut command = cargo.sealed();
         command.args([subcommand, "--locked", "--profile", pin.build.profile()]).args(self.target_option());
         command.arg("--manifest-path").arg(cargo.manifest_path()).arg("--target-dir").arg(self.target_directory());
-        command.envs(self.site.context.jobs.map(|jobs| ("CARGO_BUILD_JOBS", jobs.to_string())));
+        command.args(self.site.context.jobs.map(|jobs| format!("--jobs={jobs}")).filter(|_| subcommand != "clean"));
         command.env("TMPDIR", cargo.home.join("tmp")).envs(pin.build.env.iter().map(|(name, value)| (&**name, value)));
         command.envs(self.build_files().map(|(_, variable, path)| (variable, path)));
         if self.uses_sccache {
@@ -241,10 +241,10 @@ fn reuse_key(build: &Build, toolchain: &Toolchain, tree: &Tree) -> Sha256 {
         rustflags,
         env,
         files,
-        profile: _,
+        profile,
         features: _,
         no_default_features: _,
-        target: _,
+        target,
         toolchain: _,
         sccache: _,
         after: _,
@@ -258,7 +258,8 @@ fn reuse_key(build: &Build, toolchain: &Toolchain, tree: &Tree) -> Sha256 {
     let is_config = |path: &[u8]| path.ends_with(b".cargo/config.toml") || path.ends_with(b".cargo/config");
     let configs: Vec<_> =
         tree.0.iter().filter(|(path, _)| is_config(path.bytes())).map(|(_, entry)| entry.digest).collect();
-    let layout = (workspace, has_packages_outside(tree, build.workspace()), configs);
+    // A package is cleaned for one profile and target, so each pair has a directory.
+    let layout = (workspace, profile, target, has_packages_outside(tree, build.workspace()), configs);
     let key = (env!("CARGO_PKG_VERSION"), &toolchain.version, c_compiler, layout, rustflags, env, files);
     Sha256::of(serde_json::to_vec(&key).expect("the key is plain data"))
 }

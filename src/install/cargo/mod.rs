@@ -134,10 +134,9 @@ impl Cargo {
                 cargo.env_remove(name);
             }
         }
-        self.configure(&mut cargo)
-            .args(self.offline.then_some("--offline"))
-            .env_remove(TOKEN_VARIABLE)
-            .env("RUSTC_WRAPPER", "");
+        self.configure(&mut cargo).args(self.offline.then_some("--offline")).env_remove(TOKEN_VARIABLE);
+        // Upstream's wrappers would run with the caller's variables.
+        cargo.env("RUSTC_WRAPPER", "").env("RUSTC_WORKSPACE_WRAPPER", "");
         self.write_config(&self.registries)?;
         if let Some(callers) = config::callers_home() {
             for name in CREDENTIALS.iter().filter(|name| callers.join(name).exists()) {

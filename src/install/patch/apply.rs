@@ -19,7 +19,15 @@ pub(super) fn apply(sections: &[Section], tree: &mut Tree) -> Result<()> {
         Action::Delete(path) | Action::Rename { from: path, .. } => Some(path.clone()),
         _ => None,
     };
+    // The first plain diff of an existing file tells whether the names have a folder in front.
+    let level_of = |section: &Section| match &section.action {
+        Action::Plain { names, creates: false, .. } if names[0] != names[1] => {
+            names.iter().position(|name| tree.0.contains_key(name))
+        }
+        _ => None,
+    };
     let mut mail = Mail {
+        level: sections.iter().find_map(level_of).unwrap_or(0),
         before: tree,
         vacated: sections.iter().filter_map(vacated).collect(),
         removed: HashSet::new(),
@@ -38,6 +46,8 @@ pub(super) fn apply(sections: &[Section], tree: &mut Tree) -> Result<()> {
 
 struct Mail<'a> {
     before: &'a Tree,
+    /// Which of its two names every plain diff means.
+    level: usize,
     vacated: HashSet<TreePath>,
     removed: HashSet<TreePath>,
     written: HashMap<TreePath, Entry>,
@@ -55,17 +65,22 @@ impl Mail<'_> {
             Action::Delete(path) => (Some(path), None),
             Action::Rename { from, to } | Action::Copy { from, to } => (Some(from), Some(to)),
             Action::Plain { names, creates, deletes } => {
-                let existing = names.iter().find(|name| self.latest(name).is_some()).filter(|_| !creates);
+                let existing = !creates && self.latest(&names[self.level]).is_some();
                 let starts_empty =
                     matches!(&section.body, Body::Hunks(hunks) if hunks.iter().all(|hunk| hunk.old.is_empty()));
-                let path = existing.unwrap_or(&names[0]);
-                ((existing.is_some() || !(*creates || starts_empty)).then_some(path), (!deletes).then_some(path))
+                let path = &names[self.level];
+                ((existing || !(*creates || starts_empty)).then_some(path), (!deletes).then_some(path))
             }
         };
         let Some(named) = source.or(target) else { fail!(PatchInvalid, "the header names no file") };
         let moves = matches!(section.action, Action::Rename { .. } | Action::Copy { .. });
         let old = source.map(|path| if moves { self.before.0.get(path) } else { self.latest(path) });
         if let Some(None) = old {
+            if let Action::Plain { names: [stripped, whole], .. } = &section.action
+                && stripped != whole
+            {
+                fail!(PatchFailed, "{named} does not exist (the patch has {whole})");
+            }
             fail!(PatchFailed, "{named} does not exist");
         }
         if let Some(target) = target.filter(|target| source != Some(target))
@@ -130,6 +145,9 @@ fn apply_hunks(file: &[u8], hunks: &[Hunk]) -> Result<Vec<u8>> {
             [offset] => {
                 edits.push((offset, &hunk.old[..], &hunk.new[..]));
                 continue;
+            }
+            [] if hunk.start <= 1 && hunk.new.is_empty() && file.starts_with(&hunk.old) => {
+                "the file holds more than the patch deletes".into()
             }
             [] if !hunk.has_context && stated.is_some_and(|offset| file[offset..].starts_with(&hunk.old)) => {
                 "it has no context, so its place is not certain; write the patch without -U0".into()

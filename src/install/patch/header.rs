@@ -116,7 +116,7 @@ pub(super) fn plain_section<'a>(cursor: &mut Cursor<'a>) -> Result<Section<'a>> 
     let name = if takes_old { &old } else { &new }.trim_ascii_end();
     let whole = crate::archive::clean_path(name)?.unwrap_or_default();
     let stripped = crate::archive::clean_path(without_prefix(name))?.unwrap_or_default();
-    let names = [stripped, whole].into_iter().map(TreePath::new).collect::<Result<_>>()?;
+    let names = [TreePath::new(stripped)?, TreePath::new(whole)?];
     Ok(Section {
         line,
         action: Action::Plain { names, creates, deletes },

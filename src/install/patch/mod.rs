@@ -53,7 +53,7 @@ enum Action {
     },
     /// A plain diff does not say which it is, or how many folders to drop from its name.
     Plain {
-        names: Vec<TreePath>,
+        names: [TreePath; 2],
         creates: bool,
         deletes: bool,
     },

@@ -70,7 +70,7 @@ fn carry_changes(target: &mut Table, old: &Table, new: &Table) {
                 };
                 *targets = news.iter().enumerate().map(edit).collect();
             }
-            (_, Some(old), _) if old.is_value() && old.to_string() == wanted.to_string() => {}
+            (_, Some(old), _) if old.to_string() == wanted.to_string() => {}
             (Some(Item::Value(value)), _, Item::Value(wanted)) => {
                 let decor = value.decor().clone();
                 *value = wanted.clone();

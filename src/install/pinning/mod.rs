@@ -1,12 +1,14 @@
 //! The `pin` command: works out everything that a pin records. It compiles nothing.
 
+pub(super) mod checkout_state;
+mod from_checkout;
 mod save;
 mod settle;
 mod start;
 pub(super) mod workspace;
 
 use super::{
-    Site, checkout,
+    Site,
     lock::LockFile,
     patch::{self, Conflict, Outcome, Patch},
     pin::{self, LockRepair, PatchFile, Patched, Pin, Source},
@@ -20,7 +22,7 @@ use crate::{
     redact,
 };
 use serde::Serialize;
-pub(super) use start::{carry_series, new_upstream, reapplied_lock_patch};
+pub(super) use start::{carry_series, new_upstream};
 use std::path::PathBuf;
 use workspace::Workspace;
 
@@ -83,7 +85,7 @@ pub(super) struct Draft {
 pub(crate) fn pin(site: &Site, request: &Request, reports: &mut Vec<PatchReport>) -> Result<Pinned> {
     let added = start::read_patches(site, &request.patches)?;
     let mut draft = match (&request.checkout, &request.like) {
-        (Some(directory), _) => checkout::read_back(site, directory, &request.revision)?,
+        (Some(directory), _) => from_checkout::read_back(site, directory, &request.revision)?,
         (None, Some(old)) => start::like(site, request, old, reports)?,
         (None, None) if request.sources.is_empty() => start::again(site, request)?,
         (None, None) => start::fresh(site, request, &added)?,
@@ -91,7 +93,7 @@ pub(crate) fn pin(site: &Site, request: &Request, reports: &mut Vec<PatchReport>
     for member in added {
         match draft.series.iter_mut().find(|known| {
             known.patch.name == member.patch.name
-                && (known.file == member.file || known.patch.bytes == member.patch.bytes)
+                && ((member.file.is_some() && known.file == member.file) || known.patch.bytes == member.patch.bytes)
         }) {
             Some(known) if request.sources.is_empty() || request.like.is_some() => known.patch = member.patch,
             _ => draft.series.push(member),
@@ -140,7 +142,7 @@ fn work_out(site: &Site, request: &Request, draft: &mut Draft) -> Result<(Pin, O
         tag: upstream.tag.clone(),
         capabilities,
         source: Source {
-            locations: upstream.locations.iter().map(|location| redact::without_credentials(location)).collect(),
+            locations: upstream.locations.iter().map(|location| redact::without_secrets(location)).collect(),
             tree: upstream.tree.digest(),
         },
         patches: series.iter().map(|member| unsaved(&member.patch)).collect::<Result<_>>()?,
@@ -155,6 +157,11 @@ fn work_out(site: &Site, request: &Request, draft: &mut Draft) -> Result<(Pin, O
         launch: earlier.map(|pin| pin.launch.clone()).unwrap_or_default(),
         checks: earlier.map(|pin| pin.checks.clone()).unwrap_or_default(),
     };
+    if pin.source.locations != upstream.locations {
+        site.context.progress.say(
+            "The source's login is not recorded in the pin. Other machines need a git credential helper, or a mirror.",
+        );
+    }
     pin.validate()?;
     pin::check_provable(&pin.capabilities, &pin.checks)?;
     Ok((pin, settled.patch))

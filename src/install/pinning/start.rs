@@ -48,7 +48,7 @@ pub(super) fn fresh(site: &Site, request: &Request, patches: &[Member]) -> Resul
 pub(super) fn again(site: &Site, request: &Request) -> Result<Draft> {
     let template = site.project.get(&request.revision).map_err(|error| match error.code() {
         Code::RevisionUnknown => {
-            error.with_hint("Give --source for a first pin, or --like to carry another one forward.")
+            error.with_hint("Check --project. Give --source for a first pin, or --like to carry another one forward.")
         }
         _ => error,
     })?;
@@ -78,7 +78,7 @@ impl Upstream {
     }
 }
 
-pub(crate) fn reapplied_lock_patch(site: &Site, template: &PinFile) -> Option<EarlierLock> {
+pub(super) fn reapplied_lock_patch(site: &Site, template: &PinFile) -> Option<EarlierLock> {
     let patch = site.project.read_patch(template, template.pin.lock.patch.as_ref()?).ok()?;
     Some(Box::new(move |repaired| patch.apply(repaired).ok()))
 }
@@ -200,7 +200,7 @@ fn discover(
     wanted: &Revision,
     has_top_folder: impl Fn(&Tree, &Tree) -> bool,
 ) -> Result<Upstream> {
-    let source::Upstream { revision, tree } = source::discover(site, &locations, wanted, has_top_folder)?;
+    let source::Found { revision, tree } = source::discover(site, &locations, wanted, has_top_folder)?;
     let is_same_name = *wanted == revision
         || (revision.is_abbreviated_by(wanted)
             && !locations.iter().any(|location| source::depends_on_revision(location)));

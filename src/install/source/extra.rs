@@ -1,6 +1,6 @@
 //! Single files that a pin names by SHA-256.
 
-use super::{from_archive::MAX_ARCHIVE_BYTES, open};
+use super::{fetch_failure, from_archive::MAX_ARCHIVE_BYTES, open};
 use crate::{Code, Error, Result, Sha256, admin::Cache, digest, install::Site, names::Revision, redact};
 use std::{
     fs::File,
@@ -47,5 +47,5 @@ pub(crate) fn extra_file(
         fs_err::rename(draft, cache.join(hashed.sha256.to_string()))?;
         Ok((file, hashed.sha256))
     };
-    fetch().map_err(|error| error.within(&shown))
+    fetch().map_err(|error| fetch_failure(error, &shown))
 }

@@ -29,7 +29,7 @@ use std::{
 
 const REVISION_PLACEHOLDER: &str = "{rev}";
 
-pub(crate) struct Upstream {
+pub(crate) struct Found {
     pub(crate) revision: Revision,
     pub(crate) tree: Tree,
 }
@@ -122,7 +122,7 @@ pub(crate) fn discover(
     locations: &[String],
     wanted: &Revision,
     has_top_folder: impl Fn(&Tree, &Tree) -> bool,
-) -> Result<Upstream> {
+) -> Result<Found> {
     from_any(site, locations, wanted, wanted, |Fetched { tree, wrapped, .. }| {
         Ok(wrapped.filter(|wrapped| has_top_folder(wrapped, &tree)).unwrap_or(tree))
     })
@@ -134,7 +134,7 @@ fn from_any(
     revision: &Revision,
     label: &Revision,
     accept: impl Fn(Fetched) -> Result<Tree>,
-) -> Result<Upstream> {
+) -> Result<Found> {
     let mut worst: Option<Error> = None;
     for (location, remaining) in locations.iter().zip((0..locations.len()).rev()) {
         let shown = redact::urls_in(&location.replace(REVISION_PLACEHOLDER, label));
@@ -153,9 +153,9 @@ fn from_any(
             let tree = accept(fetched)?;
             tree.check()?;
             pack.finish(&tree, &site.admin.cache(Cache::Sources)?.join(tree.digest().to_string()))?;
-            Ok(Upstream { revision, tree })
+            Ok(Found { revision, tree })
         };
-        match attempt().map_err(|error: Error| error.within(&shown)) {
+        match attempt().map_err(|error| fetch_failure(error, &shown)) {
             Ok(upstream) => return Ok(upstream),
             Err(error) => {
                 if remaining > 0 {
@@ -182,6 +182,11 @@ fn open<'a>(site: &'a Site, location: &str, label: &Revision) -> Result<(Box<dyn
     let file = fs_err::File::open(site.project.root().join(path))?;
     let size = file.metadata()?.len();
     Ok((Box::new(file), Some(size)))
+}
+
+/// A bundle that is cut is refused. A source that is cut was merely not fetched.
+fn fetch_failure(error: Error, shown: &str) -> Error {
+    if error.code() == Code::DownloadCut { Error::new(Code::Network, error.to_string()) } else { error.within(shown) }
 }
 
 fn require_network(site: &Site) -> Result<()> {

@@ -98,3 +98,10 @@ fn what_cannot_be_applied_is_refused_with_its_cause() {
         assert!(error.code() == code && error.to_string().contains(cause), "{patch}\n{error:?}");
     }
 }
+
+#[test]
+fn one_patch_has_one_strip_level() {
+    let patch = "--- /dev/null\n+++ src/new\n@@ -0,0 +1 @@\n+n\n--- src/f.orig\n+++ src/f\n@@ -1 +1 @@\n-a\n+b\n";
+    let patched = Patch::new("x.patch", patch.as_bytes()).apply(&tree(&[("src/f", "a\n")]));
+    assert_eq!(patched.unwrap(), tree(&[("src/f", "b\n"), ("src/new", "n\n")]));
+}

@@ -2,52 +2,32 @@
 //!
 //! Every commit carries the lock repair, so cargo works at any of them and no patch shows it.
 
-mod read_back;
-
-pub(super) use read_back::read_back;
-
 use super::{
     Site,
     git::{Commit, Repository},
-    lock::{self, Lock, LockFile, Raise},
+    lock::{self, Lock, LockFile},
     patch::{Outcome, Patch},
     patched_tree,
-    pinning::{self, Upstream, workspace::Workspace},
+    pinning::{
+        self, Upstream,
+        checkout_state::{LOCK_TRAILER, PATCH_TRAILER, STATE_FILE, State, is_rebasing},
+        workspace::Workspace,
+    },
     project::PinFile,
     tree::Tree,
 };
 use crate::{
-    Code, Result, Sha256,
+    Code, Result,
     admin::remove_tree,
     error::{fail, if_found},
     names::Revision,
     process,
 };
-use serde::{Deserialize, Serialize};
 use std::path::{Path, PathBuf};
 
 const BASE: &str = "upstream";
 const BRANCH: &str = "patches";
 const OLD_BASE: &str = "old-upstream";
-/// These trailers tie a commit to the file that it came from.
-const PATCH_TRAILER: &str = "Gateway-Patch: ";
-const LOCK_TRAILER: &str = "Gateway-Lock-Patch: ";
-const STATE_FILE: &str = ".git/gateway-install.toml";
-
-/// What a checkout needs to remember to become a pin.
-#[derive(Serialize, Deserialize)]
-struct State {
-    /// The revision of the pin that its patches came from.
-    like: Revision,
-    revision: Revision,
-    tag: Option<Revision>,
-    locations: Vec<String>,
-    tree: Sha256,
-    base_commit: String,
-    workspace: String,
-    raises: Vec<Raise>,
-}
-
 pub(crate) struct CheckedOut {
     pub(crate) directory: PathBuf,
     pub(crate) revision: Revision,
@@ -156,7 +136,7 @@ fn write_repository(
         like: pin.revision.clone(),
         revision: upstream.revision.clone(),
         tag: upstream.tag.clone(),
-        locations: upstream.locations.iter().map(|location| crate::redact::without_credentials(location)).collect(),
+        locations: upstream.locations.iter().map(|location| crate::redact::without_secrets(location)).collect(),
         tree: upstream.tree.digest(),
         base_commit: repository.commit_id(BASE)?.unwrap_or_default(),
         workspace,
@@ -208,8 +188,4 @@ fn rebase(
         false if output.status.success() => Ok(None),
         false => Err(process::failure(Code::ToolFailed, "git rebase", &said)),
     }
-}
-
-fn is_rebasing(directory: &Path) -> bool {
-    [".git/rebase-merge", ".git/rebase-apply"].iter().any(|name| directory.join(name).exists())
 }

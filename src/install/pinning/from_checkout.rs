@@ -1,6 +1,10 @@
 //! Turns a checkout's commits back into a series of patches.
 
-use super::{LOCK_TRAILER, PATCH_TRAILER, STATE_FILE, State, is_rebasing};
+use super::{
+    Draft, EarlierLock, Member, Upstream,
+    checkout_state::{LOCK_TRAILER, PATCH_TRAILER, STATE_FILE, State, is_rebasing},
+    start,
+};
 use crate::{
     Code, Error, Result,
     error::{fail, if_found},
@@ -9,7 +13,6 @@ use crate::{
         git::Repository,
         lock::{LockFile, Raise},
         patch::{self, Message},
-        pinning::{self, Draft, EarlierLock, Member, Upstream},
         project::PinFile,
         tree::Tree,
     },
@@ -17,7 +20,9 @@ use crate::{
 };
 use std::path::Path;
 
-pub(crate) fn read_back(site: &Site, directory: &Path, wanted: &Revision) -> Result<Draft> {
+pub(super) fn read_back(site: &Site, directory: &Path, wanted: &Revision) -> Result<Draft> {
+    let given = fs_err::canonicalize(directory)?;
+    let directory = given.ancestors().find(|folder| folder.join(STATE_FILE).exists()).unwrap_or(&given);
     let state = read_state(directory, wanted)?;
     let repository = Repository::at(directory)?;
     let commits = finished_commits(&repository, directory, &state)?;
@@ -54,7 +59,7 @@ pub(crate) fn read_back(site: &Site, directory: &Path, wanted: &Revision) -> Res
     }
     let earlier_lock = match has_lock_commit {
         true => Some(Box::new(move |_: &Tree| Some(committed)) as EarlierLock),
-        false => pinning::reapplied_lock_patch(site, &template),
+        false => start::reapplied_lock_patch(site, &template),
     };
     Ok(Draft { template: Some(template), upstream, series, earlier_lock })
 }
@@ -64,10 +69,7 @@ fn read_state(directory: &Path, wanted: &Revision) -> Result<State> {
     let Some(state) = text.and_then(|text| toml::from_str::<State>(&text).ok()) else {
         fail!(Usage, "{} was not made by `gateway-install checkout`", directory.display());
     };
-    if !state.revision.starts_with(&**wanted)
-        && !state.revision.is_abbreviated_by(wanted)
-        && state.tag.as_ref() != Some(wanted)
-    {
+    if !state.revision.is_named(state.tag.as_ref(), wanted) {
         return Err(Error::mismatch(
             Code::Usage,
             format!("the revision of {}", directory.display()),
