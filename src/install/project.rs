@@ -149,7 +149,9 @@ impl Project {
             return Err(Error::new(Code::PatchChanged, format!("the pinned patch {} is missing", path.display()))
                 .with_hint(hint));
         }
-        Patch::read(&path)
+        let mut patch = Patch::read(&path)?;
+        entry.sha256.inspect(|digest| patch.trim_to(*digest));
+        Ok(patch)
     }
 
     fn pinned_patch(&self, owner: &PinFile, entry: &PatchFile) -> Result<Patch> {

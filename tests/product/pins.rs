@@ -100,7 +100,7 @@ fn files_as_people_save_them_give_the_same_artifact() {
     world.write(&pin, format!("\u{feff}{}", world.read(&pin).lines().map(shout).collect::<Vec<_>>().join("\r\n")));
     world.write(
         "patches/greeting.patch",
-        format!("\u{feff}{}", world.read("patches/greeting.patch").replace('\n', "\r\n")),
+        format!("\u{feff}{}\r\n  \r\n", world.read("patches/greeting.patch").replace('\n', "\r\n")),
     );
     assert_eq!(world.ok("--store other --sdk-rev v1")["manifest_sha256"], clean["manifest_sha256"]);
     world.ok("pin --sdk-rev v1");

@@ -89,6 +89,16 @@ impl Patch {
         Sha256::of(&self.bytes)
     }
 
+    /// Drops blank lines that an editor added at the end, if that gives the patch with this digest.
+    /// They can't be dropped from every patch: one may be a line of context.
+    pub(crate) fn trim_to(&mut self, digest: Sha256) {
+        let last_line = self.bytes.trim_ascii_end().len();
+        let ends = memchr::memchr_iter(b'\n', &self.bytes[last_line..]).map(|newline| last_line + newline + 1);
+        if let Some(end) = ends.take(8).find(|&end| Sha256::of(&self.bytes[..end]) == digest) {
+            self.bytes.truncate(end);
+        }
+    }
+
     /// The tree after this patch. On an error, nothing has changed.
     pub(crate) fn apply(&self, tree: &Tree) -> Result<Tree> {
         let apply = || {

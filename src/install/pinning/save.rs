@@ -100,7 +100,9 @@ impl Placer<'_> {
         for candidate in preferred.into_iter().chain([format!("{own_folder}/{}", patch.name)]).chain(numbered) {
             let file: RelativePath = candidate.parse()?;
             let path = self.site.project.root().join(&file);
-            let present = path.exists().then(|| Patch::read(&path)).transpose()?.map(|present| present.sha256());
+            let mut present = path.exists().then(|| Patch::read(&path)).transpose()?;
+            present.iter_mut().for_each(|present| present.trim_to(patch.sha256()));
+            let present = present.map(|present| present.sha256());
             if present != Some(patch.sha256()) {
                 let lists = |pin: &Pin| pin.patch_files().any(|entry| entry.file == file);
                 let is_free = present.is_none() || self.predecessor.is_some_and(lists);

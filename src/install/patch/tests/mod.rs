@@ -105,3 +105,12 @@ fn one_patch_has_one_strip_level() {
     let patched = Patch::new("x.patch", patch.as_bytes()).apply(&tree(&[("src/f", "a\n")]));
     assert_eq!(patched.unwrap(), tree(&[("src/f", "b\n"), ("src/new", "n\n")]));
 }
+
+#[test]
+fn a_binary_patch_that_is_cut_short_is_refused() {
+    let ids = format!("{}..{}", binary::blob_id(b"f", 40), "1".repeat(40));
+    for block in ["delta 9\nQcmWFxoe;>vkeHMV2ZtH0vd$=8", "literal 4\nEcmZQzU|?"] {
+        let patch = format!("diff --git a/f b/f\nindex {ids} 100644\nGIT binary patch\n{block}\n\n");
+        assert_eq!(applied(&patch, "f").unwrap_err().code(), Code::PatchInvalid);
+    }
+}
