@@ -174,7 +174,7 @@ impl Repository {
 
     pub(crate) fn import(&self, commits: &[Commit]) -> Result<()> {
         let mut git = self.isolated();
-        git.args(["-c", "core.compression=0", "fast-import", "--quiet", "--done", "--date-format=now", "--depth=0"]);
+        git.args(["-c", "core.compression=1", "fast-import", "--quiet", "--done", "--date-format=now", "--depth=0"]);
         let mut child = process::spawn(git.stdin(Stdio::piped()).stdout(Stdio::null()).stderr(Stdio::piped()))?;
         let mut stream = BufWriter::new(child.stdin.take().expect("it is piped"));
         let written = commits
