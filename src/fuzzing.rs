@@ -1,14 +1,15 @@
 //! The readers' entry points for `cargo fuzz`. Each asserts what must hold for any input.
 
 use crate::{
-    Expect, digest,
-    install::{
+    Expect,
+    base::digest,
+    project::pin::Pin,
+    release::unpack::unpack,
+    source::{
         patch::{Patch, carry},
-        pin::Pin,
         tree::{Entry, Kind, Tree, TreePath},
     },
-    manifest::Manifest,
-    release::unpack::unpack,
+    verifier::manifest::Manifest,
 };
 
 pub fn manifest(bytes: &[u8]) {
@@ -20,7 +21,7 @@ pub fn manifest(bytes: &[u8]) {
 
 pub fn pin(bytes: &[u8]) {
     if let Ok(pin) = Pin::parse(bytes) {
-        _ = (pin.inputs(), pin.short_label());
+        _ = (pin.inputs(), pin.label().as_file_name());
         let mut changed = pin.clone();
         changed.patches.pop();
         changed.tag = Some("next".parse().unwrap());
@@ -36,7 +37,7 @@ pub fn patch(bytes: &[u8]) {
     let mut parts = bytes.splitn(3, |&byte| byte == 0xFF);
     let patch = Patch::new("x.patch", parts.next().unwrap_or_default());
     let [before, onto] = [(); 2].map(|()| {
-        Tree([(TreePath::new("f").unwrap(), Entry::new(Kind::File, parts.next().unwrap_or_default()))].into())
+        Tree::from_iter([(TreePath::new("f").unwrap(), Entry::new(Kind::File, parts.next().unwrap_or_default()))])
     });
     patch.message().to_preamble();
     if let Ok(after) = patch.apply(&before) {

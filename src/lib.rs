@@ -19,8 +19,8 @@
 //! # Ok::<(), gateway_install::Error>(())
 //! ```
 //!
-//! With `default-features = false` the crate is this verifier alone. The default `cli` feature adds
-//! the command line and `verify_bundle`.
+//! With `default-features = false` the crate is this verifier alone. The `bundle` feature adds
+//! `verify_bundle`, and the default `cli` feature adds the command line.
 
 #![deny(unsafe_code)]
 #![warn(missing_docs)]
@@ -28,56 +28,58 @@
 #[cfg(not(unix))]
 compile_error!("gateway-install supports Linux and macOS");
 
-mod code;
-mod digest;
-mod error;
-mod generation;
-mod lease;
-mod manifest;
-mod names;
-mod platform;
-mod signature;
-mod store;
-#[allow(unsafe_code)]
-mod sys;
-mod text;
-mod verify;
+// Each module uses only those above it. `tests/product/layout.rs` holds the code to that.
+mod base;
+
+mod verifier;
+
+#[cfg(feature = "bundle")]
+mod outside;
 
 #[cfg(feature = "cli")]
-mod admin;
+mod store;
+
 #[cfg(feature = "cli")]
-mod archive;
+mod source;
+
 #[cfg(feature = "cli")]
-#[doc(hidden)]
-pub mod cli;
+mod project;
+
 #[cfg(feature = "cli")]
-mod context;
-#[cfg(feature = "cli")]
-mod download;
-#[cfg(fuzzing)]
-#[allow(missing_docs)]
-pub mod fuzzing;
-#[cfg(feature = "cli")]
-mod install;
+mod compile;
 #[cfg(feature = "cli")]
 mod probe;
+
 #[cfg(feature = "cli")]
-mod process;
-#[cfg(feature = "cli")]
-mod redact;
-#[cfg(feature = "cli")]
+mod author;
+
+#[cfg(feature = "bundle")]
 mod release;
 
 #[cfg(feature = "cli")]
-pub use release::{VerifiedBundle, verify_bundle};
+mod install;
 
-pub use code::{Code, ErrorKind};
-pub use digest::Sha256;
-pub use error::{Error, Result};
-pub use generation::{Config, Generation, GenerationId, Launch, Registry};
-pub use signature::PublicKey;
-pub use store::{Lookup, Store};
-pub use verify::{Artifact, Expect, Protection, verify_directory};
+#[cfg(feature = "cli")]
+#[doc(hidden)]
+pub mod cli;
+#[cfg(fuzzing)]
+#[allow(missing_docs)]
+pub mod fuzzing;
+
+pub use base::{
+    code::{Code, ErrorKind},
+    digest::Sha256,
+    error::{Error, Result},
+};
+#[cfg(feature = "bundle")]
+pub use release::{VerifiedBundle, verify_bundle};
+pub use verifier::{
+    Artifact, Expect, Protection,
+    generation::{Config, Generation, GenerationId, Launch, Registry},
+    signature::PublicKey,
+    store::{Lookup, Store},
+    verify_directory,
+};
 
 /// Property tests run the same cases every time.
 #[cfg(test)]

@@ -2,7 +2,7 @@
 
 use crate::{
     Sha256,
-    names::{Name, Revision, Variable},
+    base::names::{Name, Revision, Variable},
 };
 use clap::{Args, Parser, Subcommand};
 use std::{ffi::OsString, path::PathBuf};
@@ -99,7 +99,7 @@ pub(super) enum Command {
     /// Check an installed artifact, a directory or a bundle
     #[command(after_help = "Example:\n  gateway-install verify sdk.tar.zst --key release.pub --sdk-rev v1.2.0")]
     Verify(Verify),
-    /// Verify, take a lease, and become the executor
+    /// Verify, hold the artifact, and become the executor
     #[command(after_help = "Example:\n  gateway-install exec --key release.pub --report-fd 3 -- app-server\n\n\
         Exit status: the executor's, or 125 could not do it, 126 refused, 127 nothing installed.")]
     Exec(Exec),
@@ -243,6 +243,9 @@ pub(super) struct Identity {
     /// The host's configuration as JSON; it is part of the generation's identity
     #[arg(long, value_name = "FILE")]
     pub(super) config: Option<PathBuf>,
+    /// Pass no arguments, not even the manifest's
+    #[arg(long, conflicts_with = "args")]
+    pub(super) no_args: bool,
     /// The executor's arguments [default: the manifest's]
     #[arg(last = true)]
     pub(super) args: Vec<OsString>,

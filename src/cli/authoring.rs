@@ -3,17 +3,19 @@
 use super::{args, output::Report};
 use crate::{
     Result,
-    admin::Scratch,
-    context::Context,
-    error::fail,
-    install::{
-        Site, checkout,
-        patch::Outcome,
-        pin::LaunchTable,
-        pinning::{self, PatchReport, Pinned},
-        project::Project,
+    author::{
+        checkout,
+        checkout::Onto,
+        pinning,
+        pinning::{PatchReport, Pinned, Start},
     },
-    probe::{self, Capability},
+    base::{error::fail, scratch::Scratch},
+    install::Context,
+    probe,
+    probe::Capability,
+    project::Project,
+    source::patch::Outcome,
+    verifier::manifest::LaunchSettings,
 };
 
 pub(super) fn pin(context: &Context, project: &Project, args: args::Pin, report: &mut Report) -> Result<()> {
@@ -31,16 +33,19 @@ pub(super) fn pin(context: &Context, project: &Project, args: args::Pin, report:
         check,
         resolve,
     } = args;
-    if !dropped.is_empty() && !sources.is_empty() && like.is_none() {
-        fail!(Usage, "with --source the series is just the --patch options, so there is nothing to drop");
-    }
+    let start = match (from_checkout, like) {
+        (Some(directory), _) => Start::Checkout { directory },
+        (None, Some(old)) => Start::Like { old, sources, dropped },
+        (None, None) if sources.is_empty() => Start::Again { dropped },
+        (None, None) if dropped.is_empty() => Start::Fresh { sources },
+        (None, None) => {
+            fail!(Usage, "with --source the series is just the --patch options, so there is nothing to drop")
+        }
+    };
     let request = pinning::Request {
         revision: sdk_rev,
-        sources,
-        like,
-        checkout: from_checkout,
+        start,
         patches,
-        dropped,
         bins,
         capabilities,
         name,
@@ -49,7 +54,8 @@ pub(super) fn pin(context: &Context, project: &Project, args: args::Pin, report:
         resolve,
     };
     let mut carried = Vec::new();
-    let pinned = pinning::pin(&Site::open(context, project)?, &request, &mut carried);
+    let writer = context.writer()?;
+    let pinned = pinning::pin(&context.fetcher(&writer, project), project, &request, &mut carried);
     show_carried(&carried, report);
     let Pinned { pin, path } = pinned?;
     report.field("sdk_rev", &pin.revision);
@@ -58,7 +64,7 @@ pub(super) fn pin(context: &Context, project: &Project, args: args::Pin, report:
     report.list("executables", &pin.build.executables.iter().map(|executable| &executable.name).collect::<Vec<_>>());
     report.list("patch_files", &pin.patch_files().map(|patch| &patch.file).collect::<Vec<_>>());
     let raises = pin.lock.raises.iter().map(|raise| {
-        format!("{} from {} to {}", crate::text::count(raise.packages.len(), "member"), raise.from, raise.to)
+        format!("{} from {} to {}", crate::base::wording::count(raise.packages.len(), "member"), raise.from, raise.to)
     });
     report.list("lock_repair", &raises.collect::<Vec<_>>());
     if let Some(path) = path {
@@ -85,15 +91,18 @@ fn show_carried(carried: &[PatchReport], report: &mut Report) {
                 conflict.line.map(|line| format!(":{line}")).unwrap_or_default(),
                 conflict.cause
             ));
-            conflict.text.lines().for_each(|line| report.line(format!("    {line}")));
+            for line in conflict.text.lines() {
+                report.line(format!("    {line}"));
+            }
         }
     }
 }
 
 pub(super) fn checkout(context: &Context, project: &Project, args: args::Checkout, report: &mut Report) -> Result<()> {
-    let found = project.get(args.like.as_ref().unwrap_or(&args.sdk_rev))?;
-    let onto = args.like.is_some().then_some((&args.sdk_rev, &args.sources[..]));
-    let checked_out = checkout::checkout(&Site::open(context, project)?, &found, onto, &args.directory)?;
+    let recipe = project.recipe(args.like.as_ref().unwrap_or(&args.sdk_rev))?;
+    let onto = args.like.is_some().then_some(Onto { revision: &args.sdk_rev, sources: &args.sources });
+    let writer = context.writer()?;
+    let checked_out = checkout::checkout(&context.fetcher(&writer, project), &recipe, onto, &args.directory)?;
     report.field("sdk_rev", &checked_out.revision);
     report.field("path", checked_out.directory.display());
     report.field("workspace", checked_out.workspace.display());
@@ -115,12 +124,15 @@ pub(super) fn checkout(context: &Context, project: &Project, args: args::Checkou
 }
 
 pub(super) fn probe(context: &Context, project: &Project, args: args::Probe, report: &mut Report) -> Result<()> {
-    crate::install::pin::check_provable(&args.capabilities, &[])?;
-    let mut launch: LaunchTable =
-        args.sdk_rev.map(|wanted| project.get(&wanted)).transpose()?.map(|found| found.pin.launch).unwrap_or_default();
+    probe::check_provable(&args.capabilities, &[])?;
+    let mut launch = match &args.sdk_rev {
+        Some(wanted) => project.get(wanted)?.pin.launch,
+        None => LaunchSettings::default(),
+    };
     args.start.apply_to(&mut launch)?;
     let on_path = || which::which(&args.executable).ok().filter(|_| !args.executable.exists());
-    let subject = launch.subject(std::path::absolute(on_path().as_ref().unwrap_or(&args.executable))?);
+    let executable = std::path::absolute(on_path().as_ref().unwrap_or(&args.executable))?;
+    let subject = probe::Subject { executable, launch };
     let transcripts = args.transcripts.as_deref();
     let options = probe::Options {
         timeout: context.probe_timeout,

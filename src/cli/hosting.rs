@@ -2,16 +2,15 @@
 
 use super::{
     args::{Exec, Verify},
-    output::{self, Report},
+    output,
+    output::Report,
 };
 use crate::{
     Artifact, Code, Error, Expect, Lookup, Result,
-    context::Context,
-    error::fail,
-    install::{project::Project, rebuild::rebuild},
-    manifest::MANIFEST,
-    sys,
-    verify::listing,
+    base::{error::fail, sys},
+    install::{Context, rebuild::rebuild},
+    project::Project,
+    verifier::{listing, manifest::MANIFEST},
     verify_bundle, verify_directory,
 };
 use std::{convert::Infallible, fs::File, io::Write, os::unix::process::CommandExt};
@@ -28,7 +27,8 @@ fn installed(context: &Context, expect: &Expect) -> Result<Artifact> {
 }
 
 pub(super) fn verify(context: &Context, project: &Project, args: Verify, report: &mut Report) -> Result<()> {
-    let (expect, launch) = (args.expect.resolve(project)?, args.identity.resolve()?);
+    let expect = args.expect.resolve(project)?;
+    let launch = args.identity.resolve()?;
     let mut finish = |record, path: &std::path::Path| {
         if args.rebuild {
             rebuild(context, project, record)?;
@@ -39,10 +39,10 @@ pub(super) fn verify(context: &Context, project: &Project, args: Verify, report:
         Ok(())
     };
     match &args.path {
-        Some(path) if crate::download::is_url(&path.to_string_lossy()) => {
+        Some(path) if crate::outside::download::is_url(&path.to_string_lossy()) => {
             fail!(Usage, "verify takes a file or a directory, not a URL")
         }
-        Some(path) if !path.is_dir() => finish(&verify_bundle(path, &expect)?.0, &std::path::absolute(path)?),
+        Some(path) if !path.is_dir() => finish(&verify_bundle(path, &expect)?.record, &std::path::absolute(path)?),
         path => {
             let artifact =
                 path.as_ref().map_or_else(|| installed(context, &expect), |path| verify_directory(path, &expect))?;
@@ -63,14 +63,18 @@ pub(super) fn exec(context: &Context, project: &Project, args: Exec) -> Result<(
 }
 
 fn become_executor(context: &Context, project: &Project, args: Exec, channel: &mut Option<File>) -> Result<Infallible> {
-    let (expect, launch) = (args.expect.resolve(project)?, args.identity.resolve()?);
+    let expect = args.expect.resolve(project)?;
+    let mut launch = args.identity.resolve()?;
+    if let Some(home) = args.home {
+        launch = launch.home(home);
+    }
     let artifact = installed(context, &expect)?;
-    let generation = artifact.generation(&args.home.into_iter().fold(launch, crate::Launch::home));
+    let generation = artifact.generation(&launch);
     let mut report = Report::default();
     report.artifact(artifact.record(), artifact.path());
     report.field("generation", generation.id());
 
-    // The lease that the executor inherits.
+    // The hold that the executor inherits.
     let (manifest, _) = listing::open_regular(&artifact.path().join(MANIFEST), MANIFEST)?;
     manifest.lock_shared()?;
     rustix::io::fcntl_setfd(&manifest, rustix::io::FdFlags::empty()).map_err(std::io::Error::from)?;

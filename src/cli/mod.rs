@@ -8,7 +8,7 @@ mod releasing;
 mod resolve;
 mod upkeep;
 
-use crate::{Code, Error, ErrorKind, Result, Store, context::Context, error::fail, install};
+use crate::{Code, Error, ErrorKind, Result, Store, base::error::fail, install::Context};
 use args::{Arguments, Command};
 use clap::{CommandFactory, Parser};
 use output::{Report, Terminal};
@@ -16,7 +16,7 @@ use std::{env, ffi::OsString, path::Path, process::ExitCode, time::Duration};
 
 /// Runs the command that this process was given.
 pub fn main() -> ExitCode {
-    if let Some(error) = install::wrapper::take_over() {
+    if let Some(error) = crate::compile::wrapper::take_over() {
         output::to_stderr(&format!("gateway-install: the compiler did not start: {error}"));
         return ExitCode::FAILURE;
     }
@@ -24,7 +24,8 @@ pub fn main() -> ExitCode {
         Ok(arguments) => arguments,
         Err(error) => return usage_failure(&error),
     };
-    let (json, is_exec) = (arguments.global.json, matches!(arguments.command, Some(Command::Exec(_))));
+    let json = arguments.global.json;
+    let is_exec = matches!(arguments.command, Some(Command::Exec(_)));
     let terminal = Terminal::new(arguments.global.quiet);
     let mut report = Report::default();
     let outcome = run(arguments, &terminal, &mut report);
@@ -57,7 +58,7 @@ fn run(arguments: Arguments, terminal: &Terminal, report: &mut Report) -> Result
         probe_timeout: Duration::from_secs(global.probe_timeout.into()),
         progress: terminal,
     };
-    let project = &install::project::Project::at(global.project.as_deref().unwrap_or(Path::new(".")));
+    let project = &crate::project::Project::at(global.project.as_deref().unwrap_or(Path::new(".")));
     let context = &context;
     match command {
         None => releasing::install(context, project, expect, from, report),
@@ -104,7 +105,7 @@ fn status(kind: ErrorKind, is_exec: bool) -> ExitCode {
 
 fn usage_failure(error: &clap::Error) -> ExitCode {
     // clap quotes what it could not parse, which may be a secret in the wrong place.
-    let text = crate::redact::urls_in(&error.render().to_string());
+    let text = crate::outside::redact::urls_in(&error.render().to_string());
     let text = if text.contains("PRIVATE KEY") {
         "error: a private key was given as an argument; pass it on stdin with `--sign -`".into()
     } else {

@@ -1,6 +1,10 @@
 //! Data on stdout; progress and errors on stderr. Nothing is told by colour, so there is none.
 
-use crate::{Error, Result, context::Progress, text::list, verify::Record};
+use crate::{
+    Error, Result,
+    base::{progress::Progress, wording::list},
+    verifier::Record,
+};
 use indicatif::{HumanBytes, ProgressBar, ProgressStyle};
 use serde::Serialize;
 use serde_json::{Map, Value, json};
@@ -139,7 +143,9 @@ impl Progress for Terminal {
     }
 
     fn activity(&self, message: &str) {
-        self.spinner().inspect(|spinner| spinner.set_message(printable(message)));
+        if let Some(spinner) = self.spinner() {
+            spinner.set_message(printable(message));
+        }
     }
 
     fn transferred(&self, bytes: u64, total: Option<u64>) {
@@ -155,6 +161,8 @@ impl Progress for Terminal {
 
 impl Drop for Terminal {
     fn drop(&mut self) {
-        self.spinner.take().flatten().inspect(ProgressBar::finish_and_clear);
+        if let Some(spinner) = self.spinner.take().flatten() {
+            spinner.finish_and_clear();
+        }
     }
 }

@@ -7,11 +7,13 @@ use super::{
 };
 use crate::{
     Result,
-    context::Context,
-    error::fail,
-    install::{self, Installed, adopt, project::Project},
-    release::{self, keys},
-    verify::Depth,
+    base::error::fail,
+    install,
+    install::{Context, Installed, adopt},
+    project::Project,
+    release,
+    release::keys,
+    verifier::Depth,
 };
 use std::{path::Path, sync::Arc};
 
@@ -25,16 +27,15 @@ pub(super) fn install(
     let Some(revision) = expectations.sdk_rev.clone() else {
         fail!(Usage, "an install needs --sdk-rev, also with --from")
     };
-    let expect = expectations.resolve(project)?;
     let Installed { record, directory, compiled } = match from {
-        Some(bundle) => {
-            let (record, directory) = release::install_bundle(context, bundle.trim(), &expect)?;
-            Installed { record, directory, compiled: None }
+        Some(bundle) => install::bundle::install(context, bundle.trim(), &expectations.resolve(project)?)?,
+        None => {
+            let expect = expectations.without_revision()?;
+            if expect.vouches_for_manifest() {
+                fail!(Usage, "--key and --manifest-sha256 vouch for a bundle; give it with --from");
+            }
+            install::build::install(context, project, &project.recipe(&revision)?, expect)?
         }
-        None if expect.vouches_for_manifest() => {
-            fail!(Usage, "--key and --manifest-sha256 vouch for a bundle; give it with --from")
-        }
-        None => install::install(context, project, &revision, &expect)?,
     };
     report.artifact(&record, &directory);
     report.set("built", compiled.is_some());
@@ -67,7 +68,7 @@ pub(super) fn keygen(prefix: &Path, report: &mut Report) -> Result<()> {
 pub(super) fn export(context: &Context, project: &Project, args: Export, report: &mut Report) -> Result<()> {
     let keys: Vec<_> = args.sign.iter().map(|path| keys::PrivateKey::read(path)).collect::<Result<_>>()?;
     if args.out.is_file()
-        && crate::text::read_file(&args.out, crate::signature::MAX_KEY_BYTES)
+        && crate::base::input::read_file(&args.out, crate::verifier::signature::MAX_KEY_BYTES)
             .is_ok_and(|old| old.trim_ascii_start().starts_with(b"-----BEGIN"))
     {
         fail!(AlreadyExists, "{} holds a key, and a key is never overwritten", args.out.display());

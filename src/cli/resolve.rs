@@ -2,46 +2,50 @@
 
 use super::args::{Expectations, Identity, Start};
 use crate::{
-    Code, Config, Error, Expect, Launch, PublicKey, Result,
-    error::fail,
-    install::{pin::LaunchTable, project::Project},
+    Code, Config, Error, Expect, Launch, PublicKey, Result, base::error::fail, project::Project,
+    verifier::manifest::LaunchSettings,
 };
 
 impl Expectations {
-    /// Where the project has the revision's pin, the artifact must be a build of exactly that pin.
-    pub(super) fn resolve(self, project: &Project) -> Result<Expect> {
-        let Self { sdk_rev, sha256, manifest_sha256, keys, require } = self;
+    pub(super) fn without_revision(&self) -> Result<Expect> {
+        let Self { sdk_rev: _, sha256, manifest_sha256, keys, require } = self;
         let keys = keys.iter().map(PublicKey::from_file).collect::<Result<_>>()?;
-        let mut expect =
-            require.iter().fold(Expect { sha256, manifest_sha256, keys, ..Expect::new() }, Expect::require);
-        if let Some(wanted) = sdk_rev {
-            let found = project.find(&wanted)?;
-            if found.is_none() && !project.root().exists() {
-                fail!(
-                    Usage,
-                    "the project {} does not exist, so {wanted} can't be compared with its pin",
-                    project.root().display()
-                );
+        let expect = Expect { sha256: *sha256, manifest_sha256: *manifest_sha256, keys, ..Expect::new() };
+        Ok(require.iter().fold(expect, Expect::require))
+    }
+
+    /// Where the project has the revision's pin, the artifact must be a build of exactly that pin.
+    pub(super) fn resolve(&self, project: &Project) -> Result<Expect> {
+        let expect = self.without_revision()?;
+        let Some(wanted) = &self.sdk_rev else { return Ok(expect) };
+        let Some(found) = project.find(wanted)? else {
+            if !project.root().exists() {
+                let root = project.root().display();
+                fail!(Usage, "the project {root} does not exist, so {wanted} can't be compared with its pin");
             }
-            expect = expect.sdk_rev(&**found.as_ref().map_or(&wanted, |found| &found.pin.revision));
-            if let Some(found) = found {
-                // A patch that was edited and not pinned again is not in any build.
-                project.check_present_patches(&found)?;
-                expect.inputs = Some(found.pin.inputs()?);
-            }
-        }
-        Ok(expect)
+            return Ok(expect.sdk_rev(wanted.as_str()));
+        };
+        // A patch that was edited and not pinned again is not in any build.
+        project.check_present_patches(&found)?;
+        Ok(Expect { inputs: Some(found.pin.inputs()?), ..expect.sdk_rev(found.pin.revision.as_str()) })
     }
 }
 
 impl Identity {
     pub(super) fn resolve(self) -> Result<Launch> {
-        Ok(Launch::new().args(self.args).config(self.config.map(Config::from_file).transpose()?.unwrap_or_default()))
+        let mut launch = Launch::new().args(self.args);
+        if self.no_args {
+            launch = launch.no_args();
+        }
+        if let Some(path) = self.config {
+            launch = launch.config(Config::from_file(path)?);
+        }
+        Ok(launch)
     }
 }
 
 impl Start {
-    pub(super) fn apply_to(self, launch: &mut LaunchTable) -> Result<()> {
+    pub(super) fn apply_to(self, launch: &mut LaunchSettings) -> Result<()> {
         let Self { provider_id, env, home_variable, args } = self;
         launch.provider_id = provider_id.unwrap_or_else(|| launch.provider_id.clone());
         launch.home_variable = home_variable.unwrap_or_else(|| launch.home_variable.clone());

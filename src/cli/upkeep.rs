@@ -3,16 +3,17 @@
 use super::output::Report;
 use crate::{
     Result,
-    admin::{self, Admin, gc},
-    context::Context,
-    error::fail,
-    install::project::Project,
+    base::error::fail,
+    install::Context,
+    project::Project,
+    store,
+    store::{Writer, gc},
 };
 use indicatif::HumanBytes;
 use std::collections::BTreeMap;
 
 pub(super) fn status(context: &Context, report: &mut Report) -> Result<()> {
-    let status = admin::status::status(&context.store)?;
+    let status = store::status::status(&context.store)?;
     report.set_all(&status);
     report.line(format!(
         "{}: {} of artifacts, {} of caches",
@@ -30,20 +31,22 @@ pub(super) fn status(context: &Context, report: &mut Report) -> Result<()> {
         match &artifact.recorded {
             None => report.line(format!("\n{}\n  its manifest can't be read{marks}", artifact.id)),
             Some(recorded) => {
-                let label = recorded.tag.as_ref().unwrap_or(&recorded.sdk_rev);
+                let label = recorded.sdk_rev.label(recorded.tag.as_ref());
                 report.line(format!("\n{} {label}, {}{marks}", recorded.name, HumanBytes(artifact.bytes)));
                 report.line(format!(
                     "  sha256          {}\n  manifest_sha256 {}",
                     recorded.sha256, recorded.manifest_sha256
                 ));
-                report.line(format!("  capabilities    {}", crate::text::list(&recorded.capabilities)));
+                report.line(format!("  capabilities    {}", crate::base::wording::list(&recorded.capabilities)));
             }
         }
         let mut pids: BTreeMap<Option<&str>, Vec<u32>> = BTreeMap::new();
-        artifact.users.iter().for_each(|user| pids.entry(user.generation.as_deref()).or_default().push(user.pid));
+        for user in &artifact.users {
+            pids.entry(user.generation.as_deref()).or_default().push(user.pid);
+        }
         for (generation, pids) in pids {
             let holder = generation.map_or_else(|| "held".into(), |id| format!("generation {id} run"));
-            report.line(format!("  {holder} by pid {}", crate::text::list(pids)));
+            report.line(format!("  {holder} by pid {}", crate::base::wording::list(pids)));
         }
     }
     Ok(())
@@ -51,21 +54,23 @@ pub(super) fn status(context: &Context, report: &mut Report) -> Result<()> {
 
 /// To a checksum, or without one, back.
 pub(super) fn switch(context: &Context, checksum: Option<&str>, report: &mut Report) -> Result<()> {
-    let Some(admin) = Admin::open_existing(context)? else {
+    let Some(writer) = Writer::open_existing(&context.store, context.progress)? else {
         if checksum.is_none() {
             return Err(super::hosting::absent(context));
         }
         fail!(NotInstalled, "expected an installed artifact in {}, found none", context.store.path().display());
     };
-    let artifact = checksum.map_or_else(|| admin.rollback(), |checksum| admin.use_artifact(checksum))?;
+    let artifact = checksum.map_or_else(|| writer.rollback(), |checksum| writer.use_artifact(checksum))?;
     report.artifact(artifact.record(), artifact.path());
     Ok(())
 }
 
 pub(super) fn gc(context: &Context, project: &Project, keep: usize, dry_run: bool, report: &mut Report) -> Result<()> {
     let policy = gc::Policy { keep, dry_run, pinned: project.named_digests()? };
-    let collected =
-        Admin::open_existing(context)?.map(|admin| gc::collect(&admin, policy)).transpose()?.unwrap_or_default();
+    let collected = Writer::open_existing(&context.store, context.progress)?
+        .map(|writer| gc::collect(&writer, policy))
+        .transpose()?
+        .unwrap_or_default();
     report.set_all(&collected);
     report.set("dry_run", dry_run);
     let (removed, freed) = if dry_run { ("would remove", "Would free") } else { ("removed", "Freed") };

@@ -1,21 +1,21 @@
 //! Records files that were built elsewhere as an artifact.
 
 use super::{
-    Installed, Site,
+    Context, Installed,
     gather::{Found, copy_files, list_files},
-    pin::{self, Check, LaunchTable},
-    project::Project,
-    prove,
 };
 use crate::{
     Error, Result,
-    admin::Staged,
-    context::Context,
-    error::fail,
-    manifest::Manifest,
-    names::{Name, RelativePath, Revision},
-    platform,
-    text::list,
+    base::{
+        error::fail,
+        names::{Name, RelativePath, Revision},
+        platform,
+        wording::list,
+    },
+    probe,
+    project::{Project, pin::Check},
+    store::Staged,
+    verifier::manifest::{LaunchSettings, Manifest},
 };
 use std::{
     collections::BTreeSet,
@@ -36,18 +36,15 @@ pub(crate) fn adopt(
     context: &Context,
     project: &Project,
     request: Request,
-    adjust: impl FnOnce(&mut LaunchTable) -> Result<()>,
+    adjust: impl FnOnce(&mut LaunchSettings) -> Result<()>,
 ) -> Result<Installed> {
     let Request { directory, executable, revision, name, capabilities } = request;
-    let pin = project
-        .find(&revision)?
-        .map(|found| found.pin)
-        .filter(|pin| pin.revision.is_named(pin.tag.as_ref(), &revision));
+    let pin = project.find(&revision)?.map(|found| found.pin).filter(|pin| pin.is_named(&revision));
     let mut launch = pin.as_ref().map(|pin| pin.launch.clone()).unwrap_or_default();
     adjust(&mut launch)?;
     let is_asked_for = |check: &Check| check.capability.as_ref().is_some_and(|name| capabilities.contains(name));
     let checks: Vec<Check> = pin.into_iter().flat_map(|pin| pin.checks).filter(is_asked_for).collect();
-    pin::check_provable(&capabilities, &checks)?;
+    probe::check_provable(&capabilities, &checks)?;
 
     let directory = fs_err::canonicalize(directory)?;
     let found = list_files(&directory)?;
@@ -56,9 +53,9 @@ pub(crate) fn adopt(
     let target = target_of(&directory.join(&executable))?;
     platform::check_runs_here(&target)?;
 
-    let site = Site::open(context, project)?;
+    let writer = context.writer()?;
     context.progress.say(&format!("Adopting {} files from {}", found.len(), directory.display()));
-    let staged = Staged::new(site.admin.scratch()?)?;
+    let staged = Staged::new(writer.scratch()?)?;
     let files = copy_files(&directory, found, &staged)?;
     let record = staged.write_manifest(Manifest {
         format: 1,
@@ -74,8 +71,8 @@ pub(crate) fn adopt(
         launch: launch.for_manifest(),
         files,
     })?;
-    prove::prove(&site, &staged, &record, &launch, &checks, None)?;
-    let directory = site.admin.publish(staged, &record)?;
+    context.prover(&writer).prove(&staged, &record, &launch, &checks, None)?;
+    let directory = writer.publish(staged, &record)?;
     Ok(Installed { record, directory, compiled: None })
 }
 

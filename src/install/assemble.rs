@@ -1,19 +1,17 @@
 //! Gathers what a build made, its patches and upstream's notices, and writes the manifest.
 
-use super::{
-    build::{Builder, Built},
-    gather,
-    patch::Patch,
-    sbom, source,
-    tree::Kind,
-};
+use super::{gather, sbom};
 use crate::{
     Code, Result,
-    admin::{Staged, set_mode},
-    manifest::{BuildRecord, FileRecord, Manifest, Role},
-    names::RelativePath,
-    process::{self, Group},
-    verify::Record,
+    base::{files::set_mode, names::RelativePath},
+    compile::{Builder, Built},
+    outside::{process, process::Group},
+    source::{patch::Patch, tree::Kind},
+    store::Staged,
+    verifier::{
+        Record,
+        manifest::{BuildRecord, FileRecord, Manifest, Role},
+    },
 };
 use std::{fs::File, io, os::unix::ffi::OsStrExt};
 
@@ -27,7 +25,7 @@ pub(super) fn assemble(builder: &Builder, built: &Built, patches: &[Patch], stag
     for (patch, number) in patches.iter().zip(1..) {
         add(format!("patches/{number:02}-{}", patch.name), Role::Patch, &patch.bytes)?;
     }
-    for (path, _) in tree.0.iter().filter(|(path, entry)| entry.kind != Kind::Link || path.parents().next().is_none()) {
+    for (path, _) in tree.iter().filter(|(path, entry)| entry.kind != Kind::Link || path.parents().next().is_none()) {
         let folder = path.parents().next_back().unwrap_or_default();
         if [b"", pin.build.workspace().as_bytes()].contains(&folder)
             && gather::is_notice(&String::from_utf8_lossy(path.file_name()))
@@ -60,14 +58,14 @@ pub(super) fn assemble(builder: &Builder, built: &Built, patches: &[Patch], stag
 
 /// The executables and companions, after the pin's commands have had their turn.
 fn runtime_files(builder: &Builder, built: &Built, staged: &Staged) -> Result<Vec<FileRecord>> {
-    let Builder { site, pin, cargo, .. } = builder;
+    let Builder { fetcher, pin, cargo, .. } = builder;
     let mut parts: Vec<(&RelativePath, File, bool)> = Vec::new();
     for (executable, path) in pin.build.executables.iter().zip(&built.executables) {
         parts.push((&executable.path, fs_err::File::open(path)?.into(), true));
     }
     for file in &pin.build.files {
         if let Some(path) = &file.path {
-            parts.push((path, source::extra_file(site, &file.source, pin.label(), file.sha256)?.0, file.executable));
+            parts.push((path, fetcher.extra_file(&file.source, pin.label(), file.sha256)?.0, file.executable));
         }
     }
     let files = if pin.build.after.is_empty() {
@@ -76,7 +74,7 @@ fn runtime_files(builder: &Builder, built: &Built, staged: &Staged) -> Result<Ve
         };
         parts.into_iter().map(add).collect::<Result<_>>()?
     } else {
-        let scratch = site.admin.scratch()?;
+        let scratch = fetcher.writer.scratch()?;
         for (path, mut file, executable) in parts {
             let copy = scratch.path().join(path);
             fs_err::create_dir_all(copy.parent().unwrap_or(&copy))?;
@@ -85,7 +83,7 @@ fn runtime_files(builder: &Builder, built: &Built, staged: &Staged) -> Result<Ve
         }
         let group = Group::new(None)?;
         for words in &pin.build.after {
-            site.context.progress.say(&format!("Running {}", words[0]));
+            fetcher.progress.say(&format!("Running {}", words[0]));
             let mut command = process::from_words(words, scratch.path(), pin.build.executables[0].path.as_ref())?;
             // Code signing needs the caller's keychain, which lies in their home.
             cargo.seal(&mut command).envs(std::env::home_dir().map(|home| ("HOME", home)));
@@ -102,7 +100,7 @@ fn runtime_files(builder: &Builder, built: &Built, staged: &Staged) -> Result<Ve
                 "Warning: {} holds the build directory's path, so another store builds other bytes",
                 executable.path
             );
-            site.context.progress.say(&warning);
+            fetcher.progress.say(&warning);
         }
     }
     Ok(files)
@@ -110,7 +108,8 @@ fn runtime_files(builder: &Builder, built: &Built, staged: &Staged) -> Result<Ve
 
 fn holds(path: &std::path::Path, needle: &[u8]) -> io::Result<bool> {
     use io::Read;
-    let (mut file, mut window) = (fs_err::File::open(path)?, Vec::new());
+    let mut file = fs_err::File::open(path)?;
+    let mut window = Vec::new();
     while (&mut file).take(1 << 20).read_to_end(&mut window)? > 0 {
         if memchr::memmem::find(&window, needle).is_some() {
             return Ok(true);

@@ -2,11 +2,12 @@
 
 use crate::{
     Error, Result,
-    admin::Staged,
-    error::fail,
-    manifest::{self, FileRecord, MAX_ARTIFACT_BYTES, MAX_FILES, Role},
-    names::RelativePath,
-    verify::listing,
+    base::{error::fail, files, names::RelativePath},
+    store::Staged,
+    verifier::{
+        listing, manifest,
+        manifest::{FileRecord, MAX_ARTIFACT_BYTES, MAX_FILES, Role},
+    },
 };
 use std::{os::unix::fs::MetadataExt, path::Path};
 
@@ -40,41 +41,37 @@ pub(super) fn copy_files(directory: &Path, found: Vec<Found>, staged: &Staged) -
 }
 
 pub(super) fn list_files(directory: &Path) -> Result<Vec<Found>> {
-    let (mut found, mut pending, mut bytes) = (Vec::new(), vec![directory.to_owned()], 0);
-    while let Some(folder) = pending.pop() {
-        for entry in fs_err::read_dir(folder)? {
-            let entry = entry?;
-            let (absolute, metadata) = (entry.path(), entry.metadata()?);
-            let Some(path) = absolute.strip_prefix(directory).ok().and_then(Path::to_str) else {
-                fail!(PathUnsafe, "{} is not a UTF-8 path", absolute.display());
-            };
-            let path: RelativePath = path.parse()?;
-            if metadata.is_dir() {
-                pending.push(absolute);
-                continue;
-            }
-            if !metadata.is_file() {
-                return Err(Error::new(
-                    crate::Code::FileNotRegular,
-                    format!("{} is a link or a special file", absolute.display()),
-                )
+    let mut found = Vec::new();
+    let mut bytes = 0;
+    for entry in files::walk(directory).min_depth(1) {
+        let entry = entry.map_err(std::io::Error::from)?;
+        let shown = entry.path().display();
+        let Some(path) = entry.path().strip_prefix(directory).ok().and_then(Path::to_str) else {
+            fail!(PathUnsafe, "{shown} is not a UTF-8 path");
+        };
+        let path: RelativePath = path.parse()?;
+        let metadata = fs_err::symlink_metadata(entry.path())?;
+        if metadata.is_dir() {
+            continue;
+        }
+        if !metadata.is_file() {
+            return Err(Error::new(crate::Code::FileNotRegular, format!("{shown} is a link or a special file"))
                 .with_hint("An artifact holds only files. Copy the directory with `cp -RL` first."));
-            }
+        }
+        if manifest::is_reserved(&path) {
             // An artifact's own record is made anew, so that one can be adopted again.
-            if manifest::is_reserved(&path) && crate::verify::Record::read(directory, &crate::Expect::new()).is_ok() {
+            if crate::verifier::Record::read(directory).is_ok() {
                 continue;
             }
-            if manifest::is_reserved(&path) {
-                fail!(Usage, "{} has a name that an artifact keeps for its own record", absolute.display());
-            }
-            bytes += metadata.len();
-            found.push(Found { path, size: metadata.len(), executable: metadata.mode() & 0o100 != 0 });
-            if found.len() > MAX_FILES {
-                return Err(Error::over_limit(directory.display(), MAX_FILES as u64, "files"));
-            }
-            if bytes > MAX_ARTIFACT_BYTES {
-                return Err(Error::over_limit(directory.display(), MAX_ARTIFACT_BYTES, "bytes"));
-            }
+            fail!(Usage, "{shown} has a name that an artifact keeps for its own record");
+        }
+        bytes += metadata.len();
+        found.push(Found { path, size: metadata.len(), executable: metadata.mode() & 0o100 != 0 });
+        if found.len() > MAX_FILES {
+            return Err(Error::over_limit(directory.display(), MAX_FILES as u64, "files"));
+        }
+        if bytes > MAX_ARTIFACT_BYTES {
+            return Err(Error::over_limit(directory.display(), MAX_ARTIFACT_BYTES, "bytes"));
         }
     }
     Ok(found)

@@ -1,8 +1,13 @@
 //! Builds an artifact's pin again from nothing, and compares.
 
-use super::{Site, assemble, build::Builder, patched_tree, project::Project, source};
+use super::{Context, assemble};
 use crate::{
-    Expect, Result, admin::Staged, context::Context, error::fail, manifest::MANIFEST, text::list, verify::Record,
+    Expect, Result,
+    base::{error::fail, wording::list},
+    compile::Builder,
+    project::Project,
+    store::Staged,
+    verifier::{Record, manifest::MANIFEST},
 };
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -10,17 +15,19 @@ pub(crate) fn rebuild(context: &Context, project: &Project, original: &Record) -
     let Some(recorded) = &original.manifest.build else {
         fail!(InputsMismatch, "an adopted artifact was not built here, so it can't be rebuilt")
     };
-    let mut found = project.get(&original.manifest.revision)?;
+    let mut recipe = project.recipe(&original.manifest.revision)?;
     // The tag is no input, and may have moved on. An archive's address may need it.
-    found.pin.tag = original.manifest.tag.clone();
-    let (pin, patches) = (&found.pin, project.pinned_patches(&found)?);
+    recipe.file.pin.tag = original.manifest.tag.clone();
+    let pin = recipe.pin();
     original.check(&Expect { inputs: Some(pin.inputs()?), ..Expect::new() })?;
 
-    let site = Site::open(context, project)?;
-    let (lock, scratch) = (site.admin.lock_build(&pin.name)?, site.admin.scratch()?);
-    let tree = patched_tree(pin, &source::obtain(&site, pin)?, &patches)?;
-    let builder = Builder::from_nothing(&site, pin, &tree, &lock, &scratch)?;
-    let rebuilt = assemble::assemble(&builder, &builder.build()?, &patches, &Staged::new(site.admin.scratch()?)?)?;
+    let writer = context.writer()?;
+    let lock = writer.lock_build(&pin.name)?;
+    let scratch = writer.scratch()?;
+    let fetcher = context.fetcher(&writer, project);
+    let tree = recipe.patched_tree(&pin.upstream(&fetcher)?.tree)?;
+    let builder = Builder::from_nothing(&fetcher, context.jobs, pin, &tree, &lock, &scratch)?;
+    let rebuilt = assemble::assemble(&builder, &builder.build()?, &recipe.patches, &Staged::new(writer.scratch()?)?)?;
     if rebuilt.manifest == original.manifest {
         return Ok(());
     }

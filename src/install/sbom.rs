@@ -1,13 +1,13 @@
 //! The CycloneDX list of what a build compiled. Like the manifest, it holds no time and no path.
 
-use super::{lock::Lock, pin::Pin};
+use crate::{project::pin::Pin, source::lockfile::Lockfile};
 use serde_json::{Value, json};
 use std::collections::{BTreeMap, BTreeSet};
 
 pub(super) const SBOM: &str = "sbom.cdx.json";
 
 /// `dependencies` has a line for each package: its depth, `name vVERSION (origin)`, `|`, its licence.
-pub(super) fn cyclonedx(pin: &Pin, dependencies: &str, lock: &Lock) -> Vec<u8> {
+pub(super) fn cyclonedx(pin: &Pin, dependencies: &str, lock: &Lockfile) -> Vec<u8> {
     let root = format!("{}@{}", pin.name, pin.revision);
     let mut components: BTreeMap<String, Value> = BTreeMap::new();
     let mut edges: BTreeMap<String, BTreeSet<String>> = BTreeMap::new();

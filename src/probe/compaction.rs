@@ -1,11 +1,12 @@
 //! `selected-model-compaction`: a switch to a smaller model works while the previous one is down.
 
 use super::{
-    Failure, Scenario, Verdict,
-    mock::{self, Kind, Mock, Request, SUMMARY},
+    Failure, Scenario, Verdict, mock,
+    mock::{Kind, Mock, Request, SUMMARY},
     require,
     rpc::AppServer,
-    stage::{self, Stage},
+    stage,
+    stage::Stage,
 };
 use serde_json::{Value, json};
 
@@ -65,7 +66,9 @@ fn switch(stage: &Stage, (window, tokens): (u64, u64), resumes: bool) -> Verdict
     let turn = server.turn(&thread, NEW_TEXT, Some(SELECTED));
     // A request to the previous model settles it, even if the turn then never ends.
     avoids_previous_model(&mock.script().requests)?;
-    let (turn, mut requests, mut turns_asked) = (turn?, Vec::new(), if resumes { 1 } else { 2 });
+    let turn = turn?;
+    let mut requests = Vec::new();
+    let mut turns_asked = if resumes { 1 } else { 2 };
     // Where the server compacts, only the next turn shows whether the chat goes on from the summary.
     if matches!(mock.script().requests[..], [Request { kind: Kind::CompactingTurn, .. }]) {
         requests = mock.take_requests();
@@ -121,7 +124,9 @@ fn judge(server: &AppServer, turn: &Value, requests: &[Request], turns_asked: us
 fn changed_hash(stage: &Stage) -> Verdict {
     let (window, tokens) = DOWNSHIFT;
     let mut models = [stage::model(PREVIOUS, LARGE_WINDOW), stage::model(SELECTED, window)];
-    models.iter_mut().for_each(|model| model["comp_hash"] = model["slug"].clone());
+    for model in &mut models {
+        model["comp_hash"] = model["slug"].clone();
+    }
     let (mock, mut server, thread) = long_chat(stage, &models, tokens)?;
     let turn = server.turn(&thread, NEW_TEXT, Some(SELECTED))?;
     let requests = mock.take_requests();

@@ -131,7 +131,8 @@ impl Script {
         if self.requests.len() >= MAX_REQUESTS {
             return refusal(400, "too many requests for one turn");
         }
-        let (metadata, is_subagent) = (metadata(head, body), head.headers.contains_key("x-openai-subagent"));
+        let metadata = metadata(head, body);
+        let is_subagent = head.headers.contains_key("x-openai-subagent");
         let agent = usize::from(is_subagent);
         let last = body["input"].as_array().and_then(|items| items.last()).unwrap_or(&Value::Null);
         let is_trigger = last["type"] == "compaction_trigger";
@@ -142,10 +143,12 @@ impl Script {
             .into_iter()
             .flatten()
             .filter_map(|rule| rule["compact_threshold"].as_u64());
-        let kind = match () {
-            _ if is_endpoint || is_trigger || asks_for_summary => Kind::Compaction,
-            _ if thresholds.any(|threshold| self.tokens[agent] > threshold) => Kind::CompactingTurn,
-            _ => Kind::Turn,
+        let kind = if is_endpoint || is_trigger || asks_for_summary {
+            Kind::Compaction
+        } else if thresholds.any(|threshold| self.tokens[agent] > threshold) {
+            Kind::CompactingTurn
+        } else {
+            Kind::Turn
         };
         self.requests.push(Request {
             kind,
@@ -183,5 +186,7 @@ impl Script {
 /// A turn's requests in words, for a message.
 pub(super) fn describe(requests: &[Request]) -> String {
     let word = |request: &Request| if request.kind == Kind::Turn { "turn" } else { "compaction" };
-    crate::text::list(requests.iter().take(8).map(|request| format!("{} with {}", word(request), request.model)))
+    crate::base::wording::list(
+        requests.iter().take(8).map(|request| format!("{} with {}", word(request), request.model)),
+    )
 }

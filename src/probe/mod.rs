@@ -9,12 +9,12 @@ mod transcript;
 
 use crate::{
     Code, Error, Result,
-    names::{Name, Variable},
-    text::list,
+    base::{error::fail, names::Name, wording::list},
+    project::pin::Check,
+    verifier::manifest::LaunchSettings,
 };
 use stage::Stage;
 use std::{
-    collections::BTreeMap,
     path::{Path, PathBuf},
     process::Command,
     thread,
@@ -46,22 +46,29 @@ impl Capability {
     }
 }
 
+/// Refuses a capability that has neither a probe nor a check.
+pub(crate) fn check_provable<'a>(capabilities: impl IntoIterator<Item = &'a Name>, checks: &[Check]) -> Result<()> {
+    let has_check = |name: &Name| checks.iter().any(|check| check.capability.as_ref() == Some(name));
+    match capabilities.into_iter().find(|name| Capability::named(name).is_none() && !has_check(name)) {
+        Some(name) => {
+            fail!(CapabilityUnprovable, "nothing can prove {name}; the built-in probes are {}", Capability::names())
+        }
+        None => Ok(()),
+    }
+}
+
 /// The executable to probe, and how it is started.
 pub(crate) struct Subject {
     pub(crate) executable: PathBuf,
-    /// `None` is `app-server`.
-    pub(crate) args: Option<Vec<String>>,
-    pub(crate) provider_id: Name,
-    pub(crate) home_variable: Variable,
-    pub(crate) env: BTreeMap<Variable, String>,
+    pub(crate) launch: LaunchSettings,
 }
 
 impl Subject {
     /// Gives a command homes of its own below `scratch`, and none of the caller's variables but PATH.
     pub(crate) fn isolate(&self, command: &mut Command, scratch: &Path) -> Result<()> {
         command.env_clear().envs(std::env::var_os("PATH").map(|path| ("PATH", path)));
-        command.envs(self.env.iter().map(|(name, value)| (&**name, value)));
-        for (variable, folder) in [("HOME", "user"), ("TMPDIR", "tmp"), (&self.home_variable, stage::HOME)] {
+        command.envs(self.launch.env.iter().map(|(name, value)| (&**name, value)));
+        for (variable, folder) in [("HOME", "user"), ("TMPDIR", "tmp"), (&self.launch.home_variable, stage::HOME)] {
             fs_err::create_dir_all(scratch.join(folder))?;
             command.env(variable, scratch.join(folder));
         }
@@ -138,7 +145,9 @@ pub(crate) fn probe(
         Ok(path)
     };
     if options.keeps_passing {
-        (0..stages.len()).try_for_each(|index| keep(index).map(drop))?;
+        for index in 0..stages.len() {
+            keep(index)?;
+        }
     }
     // One scenario that shows a difference settles it, whatever became of the others.
     let failures = verdicts.into_iter().enumerate().filter_map(|(index, verdict)| Some((index, verdict.err()?)));
@@ -150,7 +159,8 @@ pub(crate) fn probe(
         Failure::Inconclusive(why) => (Code::ProbeInconclusive, format!("could not be probed: {why}")),
         Failure::Broken(error) => return Err(error),
     };
-    let (scenario, transcript) = (&scenarios[index].name, keep(index)?);
+    let scenario = &scenarios[index].name;
+    let transcript = keep(index)?;
     Err(Error::new(
         code,
         format!("{} {finding}\nScenario: {scenario}\nTranscript: {}", capability.name(), transcript.display()),

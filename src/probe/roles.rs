@@ -1,11 +1,12 @@
 //! `role-context-limits`: a sub-agent takes its role's context window and compaction limit.
 
 use super::{
-    Failure, Scenario, Verdict,
-    mock::{self, Kind, Mock},
+    Failure, Scenario, Verdict, mock,
+    mock::{Kind, Mock},
     require,
     rpc::AppServer,
-    stage::{self, Stage},
+    stage,
+    stage::Stage,
 };
 use serde_json::{Value, json};
 
@@ -30,7 +31,9 @@ fn run(stage: &Stage, model: &str, is_catalogued: bool, control: bool) -> Verdic
     let slugs = ["probe-large"].into_iter().chain(is_catalogued.then_some(model));
     let mut models: Vec<Value> = slugs.map(|slug| stage::model(slug, 200_000)).collect();
     // Only this version brings a resumed sub-agent back on its own model.
-    models.iter_mut().for_each(|row| row["multi_agent_version"] = "v2".into());
+    for row in &mut models {
+        row["multi_agent_version"] = "v2".into();
+    }
     let mut config = toml::toml! {
         [agents.probe_role]
         description = "probe"
@@ -41,7 +44,8 @@ fn run(stage: &Stage, model: &str, is_catalogued: bool, control: bool) -> Verdic
         developer_instructions = "ROLE-MARK"
     };
     // A stock SDK honours the same two keys at the top of its configuration.
-    if control { &mut config } else { &mut role }.extend(toml::toml! {
+    let holder = if control { &mut config } else { &mut role };
+    holder.extend(toml::toml! {
         model_context_window = WINDOW
         model_auto_compact_token_limit = LIMIT
     });
@@ -92,7 +96,7 @@ fn delegate(server: &mut AppServer, mock: &Mock, parent: &Value, model: &str, to
         server.notifications("thread/tokenUsage/updated").filter(|params| params["threadId"] == end["threadId"]);
     let windows: Vec<&Value> = usages.map(|params| &params["tokenUsage"]["modelContextWindow"]).collect();
     require(!windows.is_empty() && windows.iter().all(|window| **window == REPORTED_WINDOW), || {
-        let wrong = crate::text::list(windows.iter().find(|window| ***window != REPORTED_WINDOW));
+        let wrong = crate::base::wording::list(windows.iter().find(|window| window.as_i64() != Some(REPORTED_WINDOW)));
         format!("the sub-agent ignored its role's context window: expected {REPORTED_WINDOW}, found {wrong}")
     })?;
     let kinds: Vec<Kind> = requests.iter().map(|request| request.kind).collect();

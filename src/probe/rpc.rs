@@ -1,7 +1,7 @@
 //! A JSON-RPC client for `app-server`: one object a line, bounded in time and in bytes.
 
 use super::{Failure, Verdict, transcript::Transcript};
-use crate::process::{self, Group};
+use crate::outside::{process, process::Group};
 use serde_json::{Value, json};
 use std::{
     io::{BufRead, BufReader, Read, Write},
@@ -35,7 +35,8 @@ impl AppServer {
         group.adopt(&mut command).stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
         let mut child = process::spawn(&mut command).map_err(|error| Failure::Inconclusive(error.to_string()))?;
         let (stdout, mut errors) = child.stdout.take().zip(child.stderr.take()).expect("both are piped");
-        let ((send_message, messages), (send_stderr, stderr)) = (mpsc::sync_channel(64), mpsc::channel());
+        let (send_message, messages) = mpsc::sync_channel(64);
+        let (send_stderr, stderr) = mpsc::channel();
         // Neither thread is joined: a process that escaped the group could hold their pipes open.
         thread::spawn(move || {
             let mut lines = BufReader::new(stdout.take(MAX_OUTPUT_BYTES));
@@ -50,7 +51,8 @@ impl AppServer {
             }
         });
         thread::spawn(move || {
-            let (mut kept, mut block) = (0, [0; 8192]);
+            let mut kept = 0;
+            let mut block = [0; 8192];
             while let Ok(count @ 1..) = errors.read(&mut block) {
                 if kept < MAX_STDERR_KEPT {
                     kept += count as u64;
@@ -104,7 +106,9 @@ impl AppServer {
                 Ok(Ok(message)) => {
                     self.transcript.add("sdk", message.clone());
                     found = is_wanted(&message).then(|| message.clone());
-                    self.heard.extend(message.is_object().then_some(message));
+                    if message.is_object() {
+                        self.heard.push(message);
+                    }
                     continue;
                 }
                 Ok(Err(flood)) => flood,

@@ -1,7 +1,7 @@
 //! One scenario's scratch home, configuration and executable.
 
 use super::{Subject, Verdict, mock::Mock, rpc::AppServer, transcript::Transcript};
-use crate::process::{self, Processes};
+use crate::outside::{process, process::Processes};
 use serde_json::{Value, json};
 use std::{
     path::{Path, PathBuf},
@@ -42,7 +42,8 @@ impl<'a> Stage<'a> {
 
     /// The first model is the default. `extra` adds keys and tables of the scenario's own.
     pub(super) fn configure(&self, mock: &Mock, models: &[Value], extra: toml::Table) -> Verdict {
-        let (provider, default_model) = (&*self.subject.provider_id, models[0]["slug"].as_str().unwrap_or_default());
+        let provider = &*self.subject.launch.provider_id;
+        let default_model = models[0]["slug"].as_str().unwrap_or_default();
         let base_url = format!("http://{}/v1", mock.address);
         let mut config = toml::toml! {
             model = default_model
@@ -76,12 +77,15 @@ impl<'a> Stage<'a> {
     }
 
     pub(super) fn start(&self) -> Verdict<AppServer> {
-        let args = self.subject.args.clone().unwrap_or_else(|| vec!["app-server".into()]);
+        let mut args = self.subject.launch.args.clone().unwrap_or_else(|| vec!["app-server".into()]);
+        if !args.iter().any(|arg| arg == STRICT) {
+            args.push(STRICT.into());
+        }
         let work = self.scratch.join("work");
         // The SDK looks upwards for a project, and stops at the first `.git`.
         fs_err::create_dir_all(work.join(".git"))?;
         let mut command = Command::new(&self.subject.executable);
-        command.args(&args).args((!args.iter().any(|arg| arg == STRICT)).then_some(STRICT)).current_dir(work);
+        command.args(&args).current_dir(work);
         self.subject.isolate(&mut command, &self.scratch)?;
         AppServer::start(command, self.timeout, self.transcript.clone())
     }

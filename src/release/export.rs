@@ -3,11 +3,14 @@
 use super::{keys::PrivateKey, statement};
 use crate::{
     Artifact, Error, Result, Sha256,
-    admin::write_atomically,
-    error::fail,
-    manifest::{MANIFEST, MAX_MANIFEST_BYTES, PROVENANCE},
-    signature::{self, MAX_SIGNATURES},
-    verify::listing,
+    base::error::fail,
+    store::write_atomically,
+    verifier::{
+        listing,
+        manifest::{MANIFEST, MAX_MANIFEST_BYTES, PROVENANCE},
+        signature,
+        signature::MAX_SIGNATURES,
+    },
 };
 use std::{
     collections::BTreeSet,
@@ -25,7 +28,8 @@ pub(crate) fn export(artifact: &Artifact, keys: &[PrivateKey], out: &Path) -> Re
     if keys.len() > MAX_SIGNATURES {
         return Err(Error::over_limit("the bundle", MAX_SIGNATURES as u64, "signatures"));
     }
-    let (record, seal) = (artifact.record(), artifact.seal()?);
+    let record = artifact.record();
+    let seal = artifact.seal()?;
     let Some(manifest) = listing::read_small(artifact.path(), MANIFEST, MAX_MANIFEST_BYTES)?
         .filter(|bytes| Sha256::of(bytes) == record.sha256)
     else {

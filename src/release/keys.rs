@@ -2,9 +2,8 @@
 
 use crate::{
     Code, Error, PublicKey, Result,
-    error::fail,
-    signature::{self, MAX_KEY_BYTES},
-    text,
+    base::{error::fail, input},
+    verifier::{signature, signature::MAX_KEY_BYTES},
 };
 use base64::prelude::{BASE64_STANDARD, Engine as _};
 use ed25519_dalek::{
@@ -27,9 +26,9 @@ impl PrivateKey {
             fail!(Usage, "--sign takes a path; pass the key itself on stdin with `--sign -`");
         }
         let pem = if path == "-" {
-            text::read_limited(io::stdin(), MAX_KEY_BYTES, "the key")?
+            input::read_limited(io::stdin(), MAX_KEY_BYTES, "the key")?
         } else {
-            text::read_file(path, MAX_KEY_BYTES)?
+            input::read_file(path, MAX_KEY_BYTES)?
         };
         let parse = |der: Vec<u8>| {
             SigningKey::from_pkcs8_der(&der)

@@ -3,10 +3,11 @@
 use super::keys::PrivateKey;
 use crate::{
     Sha256,
-    manifest::{MANIFEST, Role},
-    verify::{
+    verifier::{
         Record,
-        provenance::{self, Envelope, EnvelopeSignature},
+        manifest::{MANIFEST, Role},
+        provenance,
+        provenance::{Envelope, EnvelopeSignature},
     },
 };
 use base64::prelude::{BASE64_STANDARD, Engine as _};

@@ -2,13 +2,19 @@
 //! entry is read; after that an entry is read only if the manifest lists it with that size.
 
 use crate::{
-    Code, Error, Expect, Result, archive,
-    digest::{Digests, Hashed},
-    error::fail,
-    manifest::{self, FileRecord, MANIFEST, MAX_FILES, MAX_MANIFEST_BYTES, PROVENANCE},
-    signature::{self, MAX_SIGNATURE_BYTES},
-    text,
-    verify::{Record, provenance},
+    Code, Error, Expect, Result,
+    base::{
+        digest::{Digests, Hashed},
+        error::fail,
+        input,
+    },
+    outside::archive,
+    verifier::{
+        Record, Vouched, manifest,
+        manifest::{FileRecord, MANIFEST, MAX_FILES, MAX_MANIFEST_BYTES, PROVENANCE},
+        provenance, signature,
+        signature::MAX_SIGNATURE_BYTES,
+    },
 };
 use std::{
     collections::{BTreeMap, HashMap, HashSet},
@@ -17,10 +23,11 @@ use std::{
 
 const ZSTD_MAGIC: [u8; 4] = [0x28, 0xB5, 0x2F, 0xFD];
 
+#[cfg_attr(not(feature = "cli"), expect(dead_code, reason = "only an install keeps the manifest and signatures"))]
 pub(crate) struct Unpacked {
-    pub(super) record: Record,
-    pub(super) manifest: Vec<u8>,
-    pub(super) signatures: Vec<Vec<u8>>,
+    pub(crate) record: Record,
+    pub(crate) manifest: Vec<u8>,
+    pub(crate) signatures: Vec<Vec<u8>>,
 }
 
 /// `approve` sees the manifest before `store` is handed the first file.
@@ -33,7 +40,7 @@ pub(crate) fn unpack(
     let mut start = Vec::new();
     (&mut reader).take(16).read_to_end(&mut start)?;
     if !start.starts_with(&ZSTD_MAGIC[..start.len().min(4)]) {
-        let found = if text::without_bom(&start).trim_ascii_start().starts_with(b"<") {
+        let found = if input::without_bom(&start).trim_ascii_start().starts_with(b"<") {
             "a web page".into()
         } else {
             format!("\"{}\"", start.escape_ascii())
@@ -42,7 +49,9 @@ pub(crate) fn unpack(
     }
     let decoder = zstd::Decoder::with_buffer(BufReader::with_capacity(256 << 10, start.chain(reader)))?;
 
-    let (mut head, mut seen, mut directories) = (Head::default(), HashSet::new(), HashSet::new());
+    let mut head = Head::default();
+    let mut seen = HashSet::new();
+    let mut directories = HashSet::new();
     let mut listed: Option<HashMap<String, FileRecord>> = None;
     let mut vouched = None;
     archive::walk(decoder, damaged, |entry| {
@@ -50,7 +59,8 @@ pub(crate) fn unpack(
         let path = String::from_utf8(path).map_err(|error| {
             Error::new(Code::FileUnlisted, format!("{} is not UTF-8", error.as_bytes().escape_ascii()))
         })?;
-        let (kind, mode) = (entry.header().entry_type(), entry.header().mode().map_err(damaged)?);
+        let kind = entry.header().entry_type();
+        let mode = entry.header().mode().map_err(damaged)?;
         if kind.is_dir() {
             directories.insert(path);
             return if directories.len() > MAX_FILES {
@@ -99,8 +109,8 @@ pub(crate) fn unpack(
     }
     Ok(Unpacked {
         signatures: head.signatures().collect(),
-        manifest: head.0.remove(MANIFEST).unwrap_or_default(),
-        record,
+        manifest: head.files.remove(MANIFEST).unwrap_or_default(),
+        record: record.into_record(),
     })
 }
 
@@ -113,7 +123,9 @@ fn damaged(error: io::Error) -> Error {
 
 /// The manifest, and what vouches for it.
 #[derive(Default)]
-struct Head(BTreeMap<String, Vec<u8>>);
+struct Head {
+    files: BTreeMap<String, Vec<u8>>,
+}
 
 impl Head {
     fn add(&mut self, name: String, content: impl Read) -> Result<()> {
@@ -122,25 +134,25 @@ impl Head {
             PROVENANCE => provenance::MAX_BYTES,
             _ => MAX_SIGNATURE_BYTES,
         };
-        let bytes = text::read_limited(content, limit, &name)?;
-        self.0.insert(name, bytes);
+        let bytes = input::read_limited(content, limit, &name)?;
+        self.files.insert(name, bytes);
         Ok(())
     }
 
     fn get(&self, name: &str) -> Option<&[u8]> {
-        self.0.get(name).map(Vec::as_slice)
+        self.files.get(name).map(Vec::as_slice)
     }
 
     fn signatures(&self) -> impl Iterator<Item = Vec<u8>> {
-        signature::file_names().filter_map(|name| self.0.get(&name).cloned())
+        signature::file_names().filter_map(|name| self.files.get(&name).cloned())
     }
 
-    fn vouch(&self, expect: &Expect, reached: &str) -> Result<Record> {
+    fn vouch(&self, expect: &Expect, reached: &str) -> Result<Vouched> {
         let Some(manifest) = self.get(MANIFEST) else {
             fail!(FileMissing, "expected {MANIFEST} first, found {reached}")
         };
         provenance::check_release(
-            Record::vouch(manifest, self.signatures().map(Ok), expect),
+            Vouched::from_bytes(manifest, self.signatures().map(Ok), expect),
             self.get(PROVENANCE),
             expect,
         )

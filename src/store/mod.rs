@@ -1,139 +1,132 @@
-//! Finding an artifact in a store. Nothing here writes, so a read-only store serves any user.
-//!
-//! ```text
-//! gateway-store        the layout's format number
-//! artifacts/<id>/      <id> is 16 digits of the checksum, "-", and 32 of the manifest's SHA-256
-//! current              a link to artifacts/<id>
-//! history              which artifacts were current
-//! ```
+//! Changing a store. Every change is made aside and then renamed, so a crash leaves old or new.
 
-mod history;
-mod id;
-mod select;
+mod current;
+pub(crate) mod gc;
+mod publish;
+mod staged;
+pub(crate) mod status;
+mod usage;
+mod user_file;
 
-pub(crate) use history::History;
-#[cfg(feature = "cli")]
-pub(crate) use history::Standing;
-pub(crate) use id::ArtifactId;
+pub(crate) use staged::Staged;
+pub(crate) use user_file::write_atomically;
 
 use crate::{
-    Artifact, Code, Error, Expect, Result,
-    error::{fail, if_found},
-    verify::Record,
+    Result, Store,
+    base::{
+        draft::Draft,
+        error::if_found,
+        files::set_mode,
+        lock::Lock,
+        progress::Progress,
+        scratch::{self, Scratch},
+        umask,
+    },
+    verifier::{
+        listing,
+        store::{ARTIFACTS, CACHE, MARKER, STAGING},
+    },
 };
-use std::{
-    env,
-    path::{Path, PathBuf},
-    sync::Arc,
-};
+use std::{io::Write, os::unix::fs::MetadataExt, path::PathBuf};
 
-pub(crate) const MARKER: &str = "gateway-store";
-pub(crate) const ARTIFACTS: &str = "artifacts";
-pub(crate) const CURRENT: &str = "current";
-pub(crate) const CACHE: &str = "cache";
-pub(crate) const STAGING: &str = "staging";
-/// Present until the first install has made something current.
-pub(crate) const FIRST_INSTALL: &str = "first-install";
+const LOCKS: &str = "locks";
+const REPLACED: &str = "replaced";
 
-/// What a store has for a caller. A refusal is an [`Error`] instead.
-#[derive(Debug)]
-#[must_use]
-pub enum Lookup<T> {
-    /// It passed every check.
-    Verified(T),
-    /// The caller expected nothing and nothing is installed. This never covers for damage.
-    Absent,
+/// The parts of a store that can be made again.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Cache {
+    Sources,
+    Files,
+    Builds,
+    Logs,
 }
 
-/// A directory of installed artifacts.
-#[derive(Clone, Debug)]
-pub struct Store {
-    root: PathBuf,
-}
+impl Cache {
+    const ALL: [Self; 4] = [Self::Sources, Self::Files, Self::Builds, Self::Logs];
 
-impl Store {
-    /// The store at `root`, which need not exist.
-    pub fn new(root: impl Into<PathBuf>) -> Self {
-        Self { root: root.into() }
-    }
-
-    /// The store that `GATEWAY_STORE` names, or else the one in the user's data directory.
-    pub fn from_env() -> Result<Self> {
-        let named = env::var_os("GATEWAY_STORE").filter(|root| !root.is_empty());
-        named.map_or_else(data_directory, |root| Ok(root.into())).map(Self::new)
-    }
-
-    /// The store's directory.
-    pub fn path(&self) -> &Path {
-        &self.root
-    }
-
-    /// Verifies the artifact that `expect` selects, or else the current one. Every call hashes.
-    pub fn verify(&self, expect: &Expect) -> Result<Lookup<Artifact>> {
-        Ok(match self.select(expect)? {
-            Some(candidate) => Lookup::Verified(Arc::new(candidate).verify(expect.depth())?),
-            None => Lookup::Absent,
+    fn path(self, store: &Store) -> PathBuf {
+        store.path().join(CACHE).join(match self {
+            Self::Sources => "source-trees",
+            Self::Files => "extra-files",
+            Self::Builds => "build-dirs",
+            Self::Logs => "build-logs",
         })
     }
-
-    pub(crate) fn check_format(&self) -> Result<()> {
-        match if_found(fs_err::read(self.root.join(MARKER)))? {
-            Some(format) if format.trim_ascii() != b"1" => Err(Error::mismatch(
-                Code::FormatUnknown,
-                format!("the format of {}", self.root.display()),
-                1,
-                format.trim_ascii().escape_ascii(),
-            )),
-            _ => Ok(()),
-        }
-    }
-
-    pub(crate) fn current(&self) -> Result<Option<ArtifactId>> {
-        let link = self.root.join(CURRENT);
-        let target = match if_found(fs_err::read_link(&link)) {
-            Err(error) if error.kind() == std::io::ErrorKind::InvalidInput => PathBuf::new(),
-            read => match read? {
-                Some(target) => target,
-                None => return Ok(None),
-            },
-        };
-        match target.strip_prefix(ARTIFACTS).ok().and_then(|name| ArtifactId::parse(name.to_str()?)) {
-            None => fail!(StoreDamaged, "{} is not a link to an artifact", link.display()),
-            id => Ok(id),
-        }
-    }
-
-    pub(crate) fn installed(&self) -> Result<Vec<ArtifactId>> {
-        let mut ids = Vec::new();
-        for entry in if_found(fs_err::read_dir(self.root.join(ARTIFACTS)))?.into_iter().flatten() {
-            ids.extend(entry?.file_name().to_str().and_then(ArtifactId::parse));
-        }
-        ids.sort();
-        Ok(ids)
-    }
-
-    /// The installed artifacts, most recently current first.
-    pub(crate) fn by_recency(&self) -> Result<Vec<ArtifactId>> {
-        let (mut ids, history) = (self.installed()?, History::read(self)?);
-        ids.sort_by_cached_key(|id| history.age(id));
-        Ok(ids)
-    }
-
-    /// An artifact's manifest, with nothing verified.
-    pub(crate) fn record(&self, id: &ArtifactId) -> Result<Record> {
-        Record::read(&self.artifact_path(id), &Expect::new())
-    }
-
-    pub(crate) fn artifact_path(&self, id: &ArtifactId) -> PathBuf {
-        self.root.join(ARTIFACTS).join(id)
-    }
 }
 
-pub(crate) fn data_directory() -> Result<PathBuf> {
-    let below_home = if cfg!(target_os = "macos") { "Library/Application Support" } else { ".local/share" };
-    let named = env::var_os("XDG_DATA_HOME").map(PathBuf::from).filter(|path| path.is_absolute());
-    match named.or_else(|| Some(env::home_dir()?.join(below_home))) {
-        Some(data) => Ok(data.join("gateway-install")),
-        None => fail!(Usage, "this user has no home directory: name the store and the gateway home"),
+/// A store that exists and is open for changes.
+pub(crate) struct Writer<'a> {
+    pub(crate) store: Store,
+    progress: &'a dyn Progress,
+}
+
+impl<'a> Writer<'a> {
+    /// Makes the store if need be, and clears what killed runs left in it.
+    pub(crate) fn open(store: &Store, progress: &'a dyn Progress) -> Result<Self> {
+        umask::fix();
+        fs_err::create_dir_all(store.path())?;
+        let writer = Self { store: Store::new(fs_err::canonicalize(store.path())?), progress };
+        let root = writer.store.path();
+        writer.store.check_format()?;
+        let is_new = !root.join(MARKER).exists();
+        if is_new && fs_err::read_dir(root)?.next().is_none() {
+            // `mkdir` under a umask of 002 makes a directory that verification would refuse.
+            _ = set_mode(root, fs_err::metadata(root)?.mode() & 0o7755);
+        }
+        listing::check_directory(root)?;
+        for part in [ARTIFACTS, STAGING, LOCKS] {
+            fs_err::create_dir_all(root.join(part))?;
+        }
+        scratch::sweep(&root.join(STAGING))?;
+        if is_new {
+            writer.write_marker()?;
+        }
+        Ok(writer)
+    }
+
+    /// `None` where there is no store, for commands that should not make one.
+    pub(crate) fn open_existing(store: &Store, progress: &'a dyn Progress) -> Result<Option<Self>> {
+        if if_found(fs_err::metadata(store.path().join(MARKER)))?.is_none() {
+            return Ok(None);
+        }
+        Self::open(store, progress).map(Some)
+    }
+
+    pub(crate) fn scratch(&self) -> Result<Scratch> {
+        Scratch::new(&self.store.path().join(STAGING))
+    }
+
+    pub(crate) fn cache(&self, cache: Cache) -> Result<PathBuf> {
+        let path = cache.path(&self.store);
+        fs_err::create_dir_all(&path)?;
+        Ok(path)
+    }
+
+    /// Held for moments, around changes to `artifacts/` and `current`. Launches never take it.
+    fn lock_store(&self) -> Result<Lock> {
+        Lock::wait(&self.store.path().join(LOCKS).join("store"), "changing the store", self.progress)
+    }
+
+    /// Held for the whole of a build of one SDK.
+    pub(crate) fn lock_build(&self, sdk: &str) -> Result<Lock> {
+        Lock::wait(&self.build_lock_path(sdk), &format!("building {sdk}"), self.progress)
+    }
+
+    fn build_lock_path(&self, sdk: &str) -> PathBuf {
+        self.store.path().join(LOCKS).join(format!("build-{sdk}"))
+    }
+
+    /// Keeps a copy of a user's file that is about to be replaced. `gc` leaves these alone.
+    pub(crate) fn keep_replaced(&self, name: &str, bytes: &[u8]) -> Result<PathBuf> {
+        let path = self.store.path().join(REPLACED).join(format!("{:.12}-{name}", crate::Sha256::of(bytes)));
+        write_atomically(&path, |file| Ok(file.write_all(bytes)?))?;
+        Ok(path)
+    }
+
+    fn write_marker(&self) -> Result<()> {
+        let scratch = self.scratch()?;
+        let mut draft = Draft::create(scratch.path().join(MARKER))?;
+        draft.write_all(b"1\n")?;
+        draft.commit(&self.store.path().join(MARKER))
     }
 }

@@ -1,0 +1,163 @@
+//! Turns a checkout's commits back into a series of patches.
+
+use super::{Material, Member, settle::EarlierAdditions, start};
+use crate::{
+    Code, Error, Result,
+    author::checkout_state::{LOCK_TRAILER, PATCH_TRAILER, STATE_FILE, State, is_rebasing},
+    base::{
+        error::{fail, if_found},
+        names::Revision,
+    },
+    outside::git::Repository,
+    project::{PinFile, Project},
+    source::{
+        fetch::{Fetcher, Origin, Upstream},
+        lockfile::{LockfilePath, Raise},
+        patch,
+        patch::Message,
+        tree::Tree,
+    },
+};
+use std::path::Path;
+
+pub(super) fn read_back(fetcher: &Fetcher, project: &Project, directory: &Path, wanted: &Revision) -> Result<Material> {
+    let given = fs_err::canonicalize(directory)?;
+    let directory = given.ancestors().find(|folder| folder.join(STATE_FILE).exists()).unwrap_or(&given);
+    let state = read_state(directory, wanted)?;
+    let repository = Repository::at(directory)?;
+    let commits = finished_commits(&repository, directory, &state)?;
+    let template = match project.find(&state.revision)?.filter(|found| found.pin.revision == state.revision) {
+        Some(found) => found,
+        None => project.get(&state.like)?,
+    };
+    let upstream = upstream_of(fetcher, &template, &state)?;
+
+    let lock = LockfilePath::of(&state.workspace)?;
+    let undo: Vec<Raise> = state.raises.iter().map(Raise::reversed).collect();
+    let mut blobs = repository.list(&state.base_commit)?;
+    let mut committed = lock.repaired(&upstream.tree, &state.raises)?;
+    let mut series = Vec::new();
+    let mut before = upstream.tree.clone();
+    let mut has_lock_commit = false;
+    for id in commits.lines() {
+        let next_blobs = repository.list(id)?;
+        let next = repository.advance(&committed, &blobs, &next_blobs)?;
+        let text =
+            String::from_utf8_lossy(&repository.ask(&["log", "-1", "--no-show-signature", "--format=%B", id, "--"])?)
+                .into_owned();
+        // From the lock patch's commit on, changes to the lock belong to the lock patch.
+        has_lock_commit |= text.lines().any(|line| line.starts_with(LOCK_TRAILER));
+        let after = if has_lock_commit || next.get(lock.path()) == committed.get(lock.path()) {
+            let mut after = next.clone();
+            after.set(lock.path().clone(), before.get(lock.path()).cloned());
+            after
+        } else {
+            lock.repaired(&next, &undo)?
+        };
+        if after != before {
+            series.push(member(project, &template, &state, &text, &before, &after)?);
+        }
+        blobs = next_blobs;
+        committed = next;
+        before = after;
+    }
+    let earlier_additions = if has_lock_commit {
+        Some(EarlierAdditions::Committed(committed))
+    } else {
+        start::pinned_additions(project, &template)
+    };
+    Ok(Material { template: Some(template), upstream, series, earlier_additions })
+}
+
+fn read_state(directory: &Path, wanted: &Revision) -> Result<State> {
+    let text = if_found(fs_err::read_to_string(directory.join(STATE_FILE)))?;
+    let Some(state) = text.and_then(|text| toml::from_str::<State>(&text).ok()) else {
+        fail!(Usage, "{} was not made by `gateway-install checkout`", directory.display());
+    };
+    if !state.revision.is_named(state.tag.as_ref(), wanted) {
+        return Err(Error::mismatch(
+            Code::Usage,
+            format!("the revision of {}", directory.display()),
+            wanted,
+            state.revision.label(state.tag.as_ref()),
+        ));
+    }
+    Ok(state)
+}
+
+/// The ids of the commits on top of upstream, oldest first, one a line.
+fn finished_commits(repository: &Repository, directory: &Path, state: &State) -> Result<String> {
+    if is_rebasing(directory) {
+        fail!(CheckoutUnfinished, "{} is in the middle of a rebase", directory.display());
+    }
+    let uncommitted = repository.ask(&["status", "--porcelain", "--untracked-files=normal"])?;
+    if !uncommitted.is_empty() {
+        fail!(
+            CheckoutUnfinished,
+            "{} has changes that are not committed:\n{}",
+            directory.display(),
+            crate::outside::process::tail(&uncommitted)
+        );
+    }
+    let range = format!("{}..HEAD", state.base_commit);
+    let is_straight = repository.ask(&["rev-list", "--merges", &range, "--"])?.is_empty()
+        && repository.ask(&["rev-list", &format!("HEAD..{}", state.base_commit), "--"])?.is_empty();
+    if !is_straight {
+        return Err(Error::new(
+            Code::CheckoutUnfinished,
+            format!("the commits in {} are not one line on top of upstream", directory.display()),
+        )
+        .with_hint("Run `git rebase upstream` in it."));
+    }
+    Ok(String::from_utf8_lossy(&repository.ask(&["rev-list", "--reverse", &range, "--"])?).into_owned())
+}
+
+fn upstream_of(fetcher: &Fetcher, template: &PinFile, state: &State) -> Result<Upstream> {
+    let pin = &template.pin;
+    let origin = if pin.revision == state.revision {
+        Origin { locations: pin.source.locations.clone(), revision: pin.revision.clone(), tag: pin.tag.clone() }
+    } else {
+        Origin { locations: state.locations.clone(), revision: state.revision.clone(), tag: state.tag.clone() }
+    };
+    fetcher.obtain(origin, state.tree)
+}
+
+/// A commit that still does what its file does keeps that file's bytes.
+fn member(
+    project: &Project,
+    template: &PinFile,
+    state: &State,
+    commit_text: &str,
+    before: &Tree,
+    after: &Tree,
+) -> Result<Member> {
+    let name = commit_text
+        .lines()
+        .find_map(|line| line.strip_prefix(PATCH_TRAILER))
+        .map(str::trim)
+        .filter(|name| !name.contains('/'));
+    let words: Vec<&str> = commit_text
+        .lines()
+        .filter(|line| !line.starts_with(PATCH_TRAILER) && !line.starts_with(LOCK_TRAILER))
+        .collect();
+    let message = Message { author: None, text: words.join("\n").trim().to_owned() };
+
+    let entry =
+        template.pin.patches.iter().find(|entry| name.is_some_and(|name| Path::new(&*entry.file).ends_with(name)));
+    let file = entry.filter(|_| template.pin.revision == state.revision).map(|entry| entry.file.clone());
+    let original = entry
+        .and_then(|entry| project.read_patch(template, entry).ok())
+        .filter(|patch| patch.message().text == message.text);
+    if let Some(patch) = original.clone().filter(|patch| patch.apply(before).is_ok_and(|tree| tree == *after)) {
+        return Ok(Member { patch, file });
+    }
+    let preamble = original.map_or_else(|| message.to_preamble(), |patch| patch.preamble().to_vec());
+    let name = name.map_or_else(|| name_for(&message.text), String::from);
+    Ok(Member { patch: patch::describe_change(&name, &preamble, before, after)?, file })
+}
+
+fn name_for(message: &str) -> String {
+    let subject: String = message.lines().next().unwrap_or_default().to_lowercase().chars().take(52).collect();
+    let words: Vec<&str> = subject.split(|c: char| !c.is_alphanumeric()).filter(|word| !word.is_empty()).collect();
+    format!("{}.patch", if words.is_empty() { "change".into() } else { words.join("-") })
+}

@@ -1,0 +1,66 @@
+//! Carries a pin's series to another revision.
+
+use super::{Material, Member, PatchReport, settle::EarlierAdditions};
+use crate::{
+    Code, Error, Result,
+    author::upstream,
+    base::{names::Revision, wording::list},
+    project::Recipe,
+    source::{
+        fetch::Fetcher,
+        lockfile::LockfilePath,
+        patch::{self, Carried, Outcome, Patch},
+        tree::Tree,
+    },
+};
+
+/// `kept` says for each patch of the series whether it is carried.
+pub(super) fn carry_forward(
+    fetcher: &Fetcher,
+    recipe: Recipe,
+    kept: &[bool],
+    sources: &[String],
+    wanted: &Revision,
+    reports: &mut Vec<PatchReport>,
+) -> Result<Material> {
+    let pin = recipe.pin();
+    let old_tree = pin.upstream(fetcher)?.tree;
+    let upstream = upstream::other_revision(fetcher, pin, &old_tree, sources, wanted)?;
+
+    let steps = patch::carry_series(recipe.series(), |index| kept[index], &old_tree, &upstream.tree)?;
+    let has_conflict = steps.iter().any(|(_, carried)| carried.outcome == Outcome::Conflict);
+    let mut series = Vec::new();
+    let mut onto = upstream.tree.clone();
+    for (patch, Carried { tree, outcome, conflicts }) in steps {
+        reports.push(PatchReport { patch: patch.name.clone(), status: outcome, conflicts });
+        if !has_conflict && outcome != Outcome::AlreadyUpstream {
+            series.push(Member { patch: refreshed(patch, outcome, &onto, &tree)?, file: None });
+        }
+        onto = tree;
+    }
+    if has_conflict {
+        let failed = reports.iter().filter(|report| report.status == Outcome::Conflict);
+        let message = format!("in conflict with {wanted}: {}", list(failed.map(|report| &report.patch)));
+        let source = if sources.is_empty() { "" } else { " --source S" };
+        let checkout = format!("gateway-install checkout --sdk-rev {wanted} --like {}{source} DIR", pin.label());
+        return Err(Error::new(Code::PatchConflict, message).with_hint(format!("Resolve it with git in `{checkout}`.")));
+    }
+    let earlier_additions = old_additions(&recipe, &old_tree)?;
+    Ok(Material { template: Some(recipe.file), upstream, series, earlier_additions })
+}
+
+/// The patch that leads from `before` to `after`, which is the old one if that still does.
+fn refreshed(patch: &Patch, outcome: Outcome, before: &Tree, after: &Tree) -> Result<Patch> {
+    if outcome == Outcome::Clean && patch.apply(before).is_ok_and(|applied| applied == *after) {
+        return Ok(patch.clone());
+    }
+    patch::describe_change(&patch.name, patch.preamble(), before, after)
+}
+
+fn old_additions(recipe: &Recipe, old_tree: &Tree) -> Result<Option<EarlierAdditions>> {
+    let Some(patch) = recipe.lockfile_patch().cloned() else { return Ok(None) };
+    let pin = recipe.pin();
+    let patched = patch::apply_series(old_tree, recipe.series())?;
+    let written_for = LockfilePath::of(pin.build.workspace())?.repaired(&patched, &pin.lock.raises)?;
+    Ok(Some(EarlierAdditions::OtherRevision { patch, written_for }))
+}

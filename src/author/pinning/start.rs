@@ -1,0 +1,117 @@
+//! Gathers a new pin's tree and patches, in the way that the request asks for.
+
+use super::{Material, Member, PatchReport, Request, Start, from_checkout, like, settle::EarlierAdditions};
+use crate::{
+    Code, Result,
+    base::{error::fail, names::Revision, wording::list},
+    project::{
+        PATCHES, PinFile, Project,
+        pin::{PatchFile, Pin},
+    },
+    source::{
+        fetch::{Fetcher, location},
+        patch::Patch,
+        tree::Tree,
+    },
+};
+use std::path::Path;
+
+pub(super) fn gather(
+    fetcher: &Fetcher,
+    project: &Project,
+    request: &Request,
+    reports: &mut Vec<PatchReport>,
+) -> Result<Material> {
+    let added: Vec<Member> = request.patches.iter().map(|path| read_patch(project, path)).collect::<Result<_>>()?;
+    let wanted = &request.revision;
+    let mut material = match &request.start {
+        Start::Fresh { sources } => return fresh(fetcher, project, sources, wanted, added),
+        Start::Again { dropped } => again(fetcher, project, wanted, dropped)?,
+        Start::Like { old, sources, dropped } => {
+            let recipe = project.recipe(old)?;
+            let kept = kept_patches(recipe.pin(), dropped)?;
+            like::carry_forward(fetcher, recipe, &kept, sources, wanted, reports)?
+        }
+        Start::Checkout { directory } => from_checkout::read_back(fetcher, project, directory, wanted)?,
+    };
+    for member in added {
+        match material.series.iter_mut().find(|known| known.is_same_as(&member)) {
+            Some(known) => known.patch = member.patch,
+            None => material.series.push(member),
+        }
+    }
+    Ok(material)
+}
+
+impl Member {
+    fn is_same_as(&self, other: &Self) -> bool {
+        let is_same_file = other.file.is_some() && self.file == other.file;
+        self.patch.name == other.patch.name && (is_same_file || self.patch.bytes == other.patch.bytes)
+    }
+}
+
+/// A patch that already lies among the project's keeps its place.
+fn read_patch(project: &Project, path: &Path) -> Result<Member> {
+    let patch = Patch::read(path)?;
+    let real = path.canonicalize().ok().filter(|real| real.starts_with(project.root().join(PATCHES)));
+    let file = real.and_then(|real| real.strip_prefix(project.root()).ok()?.to_str()?.parse().ok());
+    Ok(Member { patch, file })
+}
+
+/// Settings that have no option survive from a pin that it replaces.
+fn fresh(
+    fetcher: &Fetcher,
+    project: &Project,
+    sources: &[String],
+    wanted: &Revision,
+    series: Vec<Member>,
+) -> Result<Material> {
+    let has_top_folder = |wrapped: &Tree, inner: &Tree| {
+        series.first().is_some_and(|first| first.patch.apply(inner).is_err() && first.patch.apply(wrapped).is_ok())
+    };
+    let upstream = fetcher.discover(location::as_recorded(sources, project.root())?, wanted, has_top_folder)?;
+    let origin = &upstream.origin;
+    let digest = upstream.tree.digest();
+    let is_same_sdk = |pin: &Pin| {
+        pin.source.tree == digest || pin.source.locations.iter().any(|location| origin.locations.contains(location))
+    };
+    let template =
+        project.pins()?.into_iter().find(|file| file.pin.revision == origin.revision && is_same_sdk(&file.pin));
+    let earlier_additions = template.as_ref().and_then(|template| pinned_additions(project, template));
+    Ok(Material { template, upstream, series, earlier_additions })
+}
+
+fn again(fetcher: &Fetcher, project: &Project, wanted: &Revision, dropped: &[String]) -> Result<Material> {
+    let template = project.get(wanted).map_err(|error| match error.code() {
+        Code::RevisionUnknown => {
+            error.with_hint("Check --project. Give --source for a first pin, or --like to carry another one forward.")
+        }
+        _ => error,
+    })?;
+    let mut series = Vec::new();
+    for (entry, is_kept) in template.pin.patches.iter().zip(kept_patches(&template.pin, dropped)?) {
+        if is_kept {
+            series.push(Member { patch: project.read_patch(&template, entry)?, file: Some(entry.file.clone()) });
+        }
+    }
+    Ok(Material {
+        upstream: template.pin.upstream(fetcher)?,
+        series,
+        earlier_additions: pinned_additions(project, &template),
+        template: Some(template),
+    })
+}
+
+pub(super) fn pinned_additions(project: &Project, template: &PinFile) -> Option<EarlierAdditions> {
+    let patch = project.read_patch(template, template.pin.lock.patch.as_ref()?).ok()?;
+    Some(EarlierAdditions::Patch(patch))
+}
+
+/// For each of the pin's patches, whether it stays.
+fn kept_patches(pin: &Pin, dropped: &[String]) -> Result<Vec<bool>> {
+    let is_named = |entry: &PatchFile, name: &str| Path::new(entry.file.as_str()).ends_with(name);
+    if let Some(name) = dropped.iter().find(|name| !pin.patches.iter().any(|entry| is_named(entry, name))) {
+        fail!(Usage, "{name} is not among the pin's patches: {}", list(pin.patches.iter().map(|entry| &entry.file)));
+    }
+    Ok(pin.patches.iter().map(|entry| !dropped.iter().any(|name| is_named(entry, name))).collect())
+}

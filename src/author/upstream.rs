@@ -1,0 +1,37 @@
+//! Finding another revision of a pinned SDK.
+
+use crate::{
+    Result,
+    base::{error::fail, names::Revision},
+    project::pin::Pin,
+    source::{
+        fetch::{Fetcher, Upstream, location},
+        tree::Tree,
+    },
+};
+
+/// `wanted` from `sources`, or else from the old pin's own.
+pub(super) fn other_revision(
+    fetcher: &Fetcher,
+    old: &Pin,
+    old_tree: &Tree,
+    sources: &[String],
+    wanted: &Revision,
+) -> Result<Upstream> {
+    if sources.is_empty() && *wanted == old.revision && old.tag.is_none() {
+        return old.upstream(fetcher);
+    }
+    let mut locations = location::as_recorded(sources, fetcher.base)?;
+    if locations.is_empty() {
+        locations.extend(old.source.locations.iter().filter(|source| location::serves_any_revision(source)).cloned());
+    }
+    if locations.is_empty() {
+        fail!(
+            Usage,
+            "the source of {} holds one revision only; give --source, where {{rev}} can stand for the revision",
+            old.label()
+        );
+    }
+    let shared_with_old = |tree: &Tree| tree.paths().filter(|path| old_tree.contains(path)).count();
+    fetcher.discover(locations, wanted, |wrapped, inner| shared_with_old(wrapped) > shared_with_old(inner))
+}

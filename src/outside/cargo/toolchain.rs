@@ -1,0 +1,62 @@
+//! Finding an installed Rust.
+
+use crate::{Code, Error, Result, outside::process};
+use std::{path::PathBuf, process::Command};
+
+pub(crate) struct Toolchain {
+    pub(crate) sysroot: PathBuf,
+    /// What `rustc -vV` prints.
+    pub(crate) version: String,
+}
+
+impl Toolchain {
+    pub(crate) fn callers() -> Result<Self> {
+        Self::find(None, true)
+    }
+
+    pub(crate) fn find(channel: Option<&str>, may_install: bool) -> Result<Self> {
+        for tool in ["cargo", "rustc"] {
+            if which::which(tool).is_err() {
+                return Err(Error::new(Code::ToolMissing, format!("{tool} is not on PATH")).with_hint(
+                    "Install Rust with rustup, or install a built bundle with --from, which needs no compiler.",
+                ));
+            }
+        }
+        let missing = |error: Error| match channel {
+            Some(channel) => Error::new(Code::ToolchainMissing, format!("the source needs Rust {channel}: {error}"))
+                .with_hint(format!(
+                    "Run `rustup toolchain install {channel}`, or set `toolchain` under [build] in the pin."
+                )),
+            None => Error::new(Code::ToolchainMissing, error.to_string()).with_hint("Run `rustup default stable`."),
+        };
+        let ask = |args: &[&str]| {
+            let mut rustc = Command::new("rustc");
+            // At the root, no toolchain file of the caller's has a say.
+            rustc.args(args).current_dir("/").envs(channel.map(|channel| ("RUSTUP_TOOLCHAIN", channel)));
+            rustc.envs((!may_install).then_some(("RUSTUP_AUTO_INSTALL", "0"))).env("RUST_BACKTRACE", "0");
+            process::stdout_of(&mut rustc, b"", "rustc")
+                .map(|output| String::from_utf8_lossy(&output).trim().to_owned())
+                .map_err(missing)
+        };
+        let toolchain = Self { version: ask(&["-vV"])?, sysroot: ask(&["--print", "sysroot"])?.into() };
+        // Without rustup, nothing else looks at the channel.
+        let release = toolchain.field("release");
+        let numbered = channel.and_then(|channel| channel.split('-').next()).filter(|number| number.starts_with("1."));
+        if let Some(number) =
+            numbered.filter(|number| !format!("{}.", release.replace('-', ".")).starts_with(&format!("{number}.")))
+        {
+            return Err(missing(Error::mismatch(Code::ToolchainMissing, "rustc", number, release)));
+        }
+        Ok(toolchain)
+    }
+
+    /// A line of `rustc -vV`, such as `host`.
+    pub(crate) fn field(&self, name: &str) -> &str {
+        self.version.lines().find_map(|line| line.strip_prefix(name)?.strip_prefix(": ")).unwrap_or_default()
+    }
+}
+
+/// The workspace's folder and those above it in the tree, innermost first.
+pub(crate) fn folders_up(workspace: &str) -> impl Iterator<Item = &str> {
+    std::path::Path::new(workspace).ancestors().filter_map(|folder| folder.to_str())
+}

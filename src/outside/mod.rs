@@ -1,0 +1,13 @@
+//! Other programs and other machines: child processes, HTTP, archives, git and cargo.
+
+pub(crate) mod archive;
+#[cfg(feature = "cli")]
+pub(crate) mod cargo;
+#[cfg(feature = "cli")]
+pub(crate) mod download;
+#[cfg(feature = "cli")]
+pub(crate) mod git;
+#[cfg(feature = "cli")]
+pub(crate) mod process;
+#[cfg(feature = "cli")]
+pub(crate) mod redact;

@@ -1,0 +1,81 @@
+//! Running other programs.
+
+mod group;
+mod table;
+
+pub(crate) use group::Group;
+pub(crate) use table::{Processes, variable};
+
+use crate::{Code, Error, Result, base::error::fail};
+use std::{
+    io::{self, Write},
+    path::{Path, PathBuf},
+    process::{Child, Command, Output, Stdio},
+    thread,
+    time::Duration,
+};
+
+const TAIL_LINES: usize = 25;
+
+pub(crate) fn spawn(command: &mut Command) -> Result<Child> {
+    // A file that we have just written stays busy while a child of another thread is before its exec.
+    let mut spawned = command.spawn();
+    for _ in 0..100 {
+        if !spawned.as_ref().is_err_and(|error| error.kind() == io::ErrorKind::ExecutableFileBusy) {
+            break;
+        }
+        thread::sleep(Duration::from_millis(10));
+        spawned = command.spawn();
+    }
+    let program = Path::new(command.get_program()).display();
+    spawned.map_err(|error| match error.kind() {
+        io::ErrorKind::NotFound => Error::new(Code::ToolMissing, format!("{program} was not found")).caused_by(error),
+        _ => Error::new(Code::ToolFailed, format!("{program} did not start: {error}")).caused_by(error),
+    })
+}
+
+/// Runs a command to its end with `input` as its stdin, whatever its exit status.
+pub(crate) fn output(command: &mut Command, input: &[u8]) -> Result<Output> {
+    let mut child = spawn(command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()))?;
+    let mut stdin = child.stdin.take().expect("it is piped");
+    Ok(thread::scope(|scope| {
+        // A child that stops reading has failed, and says why itself.
+        scope.spawn(move || _ = stdin.write_all(input));
+        child.wait_with_output()
+    })?)
+}
+
+/// The stdout of a command that has to succeed.
+pub(crate) fn stdout_of(command: &mut Command, input: &[u8], what: &str) -> Result<Vec<u8>> {
+    let output = output(command, input)?;
+    if !output.status.success() {
+        return Err(failure(Code::ToolFailed, what, &output.stderr));
+    }
+    Ok(output.stdout)
+}
+
+/// An error that ends with what the program last said.
+pub(crate) fn failure(code: Code, what: &str, stderr: &[u8]) -> Error {
+    let said = tail(stderr);
+    Error::new(
+        if said.contains("No space left on device") { Code::DiskFull } else { code },
+        format!("{what} failed:\n{said}"),
+    )
+}
+
+pub(crate) fn tail(output: &[u8]) -> String {
+    let text =
+        crate::outside::redact::urls_in(&String::from_utf8_lossy(&output[output.len().saturating_sub(16 << 10)..]));
+    let lines: Vec<&str> = text.trim_end().lines().collect();
+    lines[lines.len().saturating_sub(TAIL_LINES)..].join("\n")
+}
+
+/// A command from a pin's list of words. A first word that names a file in `directory` means it.
+pub(crate) fn from_words(words: &[String], directory: &Path, executable: &Path) -> Result<Command> {
+    let mut words =
+        words.iter().map(|word| if word == "{executable}" { executable.into() } else { PathBuf::from(word) });
+    let Some(program) = words.next() else { fail!(PinInvalid, "a command has no words") };
+    let mut command = Command::new(Some(directory.join(&program)).filter(|path| path.is_file()).unwrap_or(program));
+    command.args(words).current_dir(directory);
+    Ok(command)
+}

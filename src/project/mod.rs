@@ -1,0 +1,203 @@
+//! An operator's `manifests/` and `patches/`, with the built-in sample behind them.
+
+pub(crate) mod pin;
+mod recipe;
+
+pub(crate) use recipe::Recipe;
+
+use crate::{
+    Code, Error, Result, Sha256,
+    base::{
+        error::{fail, if_found},
+        input,
+        names::Revision,
+        wording::list,
+    },
+    source::patch::Patch,
+};
+use pin::{MAX_PIN_BYTES, PatchFile, Pin};
+use std::{
+    collections::HashSet,
+    path::{Path, PathBuf},
+};
+
+pub(crate) const MANIFESTS: &str = "manifests";
+pub(crate) const PATCHES: &str = "patches";
+
+const SAMPLE_REVISION: &str = "sample";
+const SAMPLE_PIN: &str = include_str!("../../manifests/sample-sdk-sample.toml");
+const SAMPLE_PATCHES: [(&str, &str); 2] = [
+    ("selected-model-compaction.patch", include_str!("../../patches/selected-model-compaction.patch")),
+    ("role-context-limits.patch", include_str!("../../patches/role-context-limits.patch")),
+];
+
+pub(crate) struct Project {
+    root: PathBuf,
+}
+
+#[derive(Clone)]
+pub(crate) struct PinFile {
+    pub(crate) pin: Pin,
+    pub(crate) text: String,
+    /// `None` for the built-in sample.
+    pub(crate) path: Option<PathBuf>,
+}
+
+impl PinFile {
+    pub(crate) fn parse(bytes: &[u8], path: Option<PathBuf>) -> Result<Self> {
+        let pin =
+            Pin::parse(bytes).map_err(|error| error.within(path.as_deref().unwrap_or("the pin".as_ref()).display()))?;
+        Ok(Self { pin, text: String::from_utf8_lossy(input::without_bom(bytes)).into_owned(), path })
+    }
+}
+
+impl Project {
+    /// It need not exist, and most commands never look at it.
+    pub(crate) fn at(root: &Path) -> Self {
+        Self { root: root.canonicalize().or_else(|_| std::path::absolute(root)).unwrap_or_else(|_| root.to_owned()) }
+    }
+
+    pub(crate) fn root(&self) -> &Path {
+        &self.root
+    }
+
+    fn pin_paths(&self) -> Result<Vec<PathBuf>> {
+        let mut paths = Vec::new();
+        for entry in if_found(fs_err::read_dir(self.root.join(MANIFESTS)))?.into_iter().flatten() {
+            let entry = entry?;
+            let name = entry.file_name().to_string_lossy().into_owned();
+            if name.ends_with(".toml") && !name.starts_with('.') {
+                paths.push(entry.path());
+            }
+        }
+        paths.sort();
+        Ok(paths)
+    }
+
+    /// The pins that can be read.
+    pub(crate) fn pins(&self) -> Result<Vec<PinFile>> {
+        let read = |path: PathBuf| PinFile::parse(&input::read_file(&path, MAX_PIN_BYTES).ok()?, Some(path)).ok();
+        Ok(self.pin_paths()?.into_iter().filter_map(read).collect())
+    }
+
+    /// Every digest that a pin names, also a pin with a typo in it.
+    pub(crate) fn named_digests(&self) -> Result<HashSet<Sha256>> {
+        let texts: Vec<Vec<u8>> =
+            self.pin_paths()?.iter().map(|path| input::read_file(path, MAX_PIN_BYTES)).collect::<Result<_>>()?;
+        let words = texts.iter().flat_map(|text| text.split(|byte| !byte.is_ascii_hexdigit()));
+        Ok(words.filter(|word| word.len() == 64).filter_map(|word| str::from_utf8(word).ok()?.parse().ok()).collect())
+    }
+
+    /// The pin with that revision or tag, or else the only one that starts with it.
+    pub(crate) fn find(&self, wanted: &str) -> Result<Option<PinFile>> {
+        let mut pins = Vec::new();
+        let mut broken = None;
+        let lower = wanted.to_ascii_lowercase();
+        for path in self.pin_paths()? {
+            let is_named = path.file_name().is_some_and(|name| name.to_string_lossy().contains(wanted));
+            let bytes = input::read_file(&path, MAX_PIN_BYTES);
+            // Other tools keep TOML files in a folder of this name too.
+            let mentions = |bytes: &Vec<u8>| {
+                [&*lower, "[source]"]
+                    .iter()
+                    .all(|word| memchr::memmem::find(&bytes.to_ascii_lowercase(), word.as_bytes()).is_some())
+            };
+            if is_named || bytes.as_ref().map_or(true, mentions) {
+                match bytes.and_then(|bytes| PinFile::parse(&bytes, Some(path))) {
+                    Ok(pin) => pins.push(pin),
+                    Err(error) if is_named || broken.is_none() => broken = Some(error),
+                    Err(_) => {}
+                }
+            }
+        }
+        let is_exact = |pin: &Pin| pin.is_named(wanted);
+        if pins.iter().any(|file| is_exact(&file.pin)) {
+            pins.retain(|file| is_exact(&file.pin));
+        } else if let Some(error) = broken {
+            return Err(error);
+        } else {
+            // 1.2 starts 1.2.3, but it is another version than 1.23.
+            let cuts_number = |rest: &str| wanted.ends_with(char::is_numeric) && rest.starts_with(char::is_numeric);
+            let is_started =
+                |name: &Revision| name.strip_prefix(wanted).is_some_and(|rest| name.is_commit() || !cuts_number(rest));
+            pins.retain(|file| is_started(&file.pin.revision) || is_started(file.pin.label()));
+        }
+        if pins.len() > 1 {
+            fail!(RevisionAmbiguous, "{wanted} fits {}", list(pins.iter().map(|file| describe(&file.pin))));
+        }
+        match pins.pop() {
+            None if wanted == SAMPLE_REVISION => PinFile::parse(SAMPLE_PIN.as_bytes(), None).map(Some),
+            found => Ok(found),
+        }
+    }
+
+    pub(crate) fn get(&self, wanted: &str) -> Result<PinFile> {
+        if let Some(found) = self.find(wanted)? {
+            return Ok(found);
+        }
+        let pinned = list(self.pins()?.iter().map(|file| describe(&file.pin)));
+        fail!(
+            RevisionUnknown,
+            "{} has no pin for {wanted}; pinned: {pinned}; built in: {SAMPLE_REVISION}",
+            self.root.join(MANIFESTS).display()
+        )
+    }
+
+    /// A patch as it is now, whatever the pin recorded.
+    pub(crate) fn read_patch(&self, owner: &PinFile, entry: &PatchFile) -> Result<Patch> {
+        let sample = SAMPLE_PATCHES.iter().find(|(name, _)| owner.path.is_none() && entry.file.ends_with(name));
+        if let Some((name, text)) = sample {
+            return Ok(Patch::new(*name, text.as_bytes()));
+        }
+        let path = self.root.join(&entry.file);
+        if !path.exists() {
+            let hint = format!(
+                "Restore it, or take it out with `gateway-install pin --sdk-rev {} --drop {}`.",
+                owner.pin.label(),
+                entry.file
+            );
+            return Err(Error::new(Code::PatchChanged, format!("the pinned patch {} is missing", path.display()))
+                .with_hint(hint));
+        }
+        let mut patch = Patch::read(&path)?;
+        if let Some(digest) = entry.sha256 {
+            patch.trim_to(digest);
+        }
+        Ok(patch)
+    }
+
+    fn pinned_patch(&self, owner: &PinFile, entry: &PatchFile) -> Result<Patch> {
+        let patch = self.read_patch(owner, entry)?;
+        if entry.sha256 != Some(patch.sha256()) {
+            let error = Error::mismatch(
+                Code::PatchChanged,
+                format!("SHA-256 of {}", entry.file),
+                list(entry.sha256),
+                patch.sha256(),
+            );
+            return Err(owner.pin.outdated(error));
+        }
+        Ok(patch)
+    }
+
+    /// The pin that `wanted` names, with its patches as they were pinned.
+    pub(crate) fn recipe(&self, wanted: &str) -> Result<Recipe> {
+        let file = self.get(wanted)?;
+        let read = |entry: &PatchFile| self.pinned_patch(&file, entry);
+        let patches = file.pin.patch_files().map(read).collect::<Result<_>>()?;
+        Ok(Recipe { file, patches })
+    }
+
+    /// A host may have a project's pins without its patches.
+    pub(crate) fn check_present_patches(&self, owner: &PinFile) -> Result<()> {
+        let mut present = owner.pin.patch_files().filter(|entry| self.root.join(&entry.file).exists());
+        present.try_for_each(|entry| self.pinned_patch(owner, entry).map(drop))
+    }
+}
+
+fn describe(pin: &Pin) -> String {
+    pin.tag.as_ref().map_or_else(
+        || format!("{} ({})", pin.revision, pin.name),
+        |tag| format!("{tag} ({} {})", pin.name, pin.revision),
+    )
+}

@@ -1,0 +1,181 @@
+//! Fetching upstream's tree into the cache. The tree digest decides, not where it came from.
+
+mod extra;
+mod from_archive;
+mod from_crate;
+mod from_git;
+pub(crate) mod location;
+mod sample;
+
+use super::tree::{PackWriter, Tree};
+use crate::{
+    Code, Error, Result, Sha256,
+    base::{error::fail, names::Revision, progress::Progress},
+    outside::{
+        cargo::Access,
+        download::{self, Download},
+        redact,
+    },
+    store::{Cache, Writer},
+};
+use location::Form;
+use std::{io::Read, path::Path};
+
+/// Gets trees and extra files, from the store's cache where it can.
+pub(crate) struct Fetcher<'a> {
+    pub(crate) writer: &'a Writer<'a>,
+    /// Where relative locations start.
+    pub(crate) base: &'a Path,
+    pub(crate) offline: bool,
+    pub(crate) progress: &'a dyn Progress,
+}
+
+/// One revision, and the mirrors that hold it.
+#[derive(Clone)]
+pub(crate) struct Origin {
+    pub(crate) locations: Vec<String>,
+    pub(crate) revision: Revision,
+    pub(crate) tag: Option<Revision>,
+}
+
+impl Origin {
+    pub(crate) fn label(&self) -> &Revision {
+        self.revision.label(self.tag.as_ref())
+    }
+}
+
+/// A tree and where it came from.
+pub(crate) struct Upstream {
+    pub(crate) origin: Origin,
+    pub(crate) tree: Tree,
+}
+
+/// What one location gave.
+struct Fetched {
+    revision: Revision,
+    tree: Tree,
+    /// An archive's tree with its one top folder left on.
+    wrapped: Option<Tree>,
+}
+
+/// A file or a download.
+struct Stream<'a> {
+    reader: Box<dyn Read + 'a>,
+    size: Option<u64>,
+}
+
+impl Fetcher<'_> {
+    /// The tree with that digest: from the cache, or else from the first mirror that has it.
+    pub(crate) fn obtain(&self, origin: Origin, expected: Sha256) -> Result<Upstream> {
+        let cached = self.writer.cache(Cache::Sources)?.join(expected.to_string());
+        if let Some(tree) = Tree::from_pack(&cached).filter(|tree| tree.digest() == expected) {
+            return Ok(Upstream { origin, tree });
+        }
+        let (_, tree) = self.try_mirrors(&origin, |fetched| {
+            let found = fetched.tree.digest();
+            if found == expected {
+                return Ok(fetched.tree);
+            }
+            let wrapped = fetched.wrapped.filter(|tree| tree.digest() == expected);
+            wrapped.ok_or_else(|| Error::mismatch(Code::SourceMismatch, "the tree digest", expected, found))
+        })?;
+        Ok(Upstream { origin, tree })
+    }
+
+    /// Whatever the locations hold for `wanted`. `has_top_folder` gets an archive's tree with and
+    /// without its one top folder, and says whether that folder belongs to the tree.
+    pub(crate) fn discover(
+        &self,
+        locations: Vec<String>,
+        wanted: &Revision,
+        has_top_folder: impl Fn(&Tree, &Tree) -> bool,
+    ) -> Result<Upstream> {
+        let asked = Origin { locations, revision: wanted.clone(), tag: None };
+        let (revision, tree) = self.try_mirrors(&asked, |Fetched { tree, wrapped, .. }| {
+            Ok(wrapped.filter(|wrapped| has_top_folder(wrapped, &tree)).unwrap_or(tree))
+        })?;
+        // An abbreviation need not be remembered, unless an address is made from it.
+        let is_in_address = asked.locations.iter().any(|location| location::depends_on_revision(location));
+        let is_same_name = *wanted == revision || (revision.is_abbreviated_by(wanted) && !is_in_address);
+        let tag = if is_same_name { None } else { Some(wanted.clone()) };
+        Ok(Upstream { origin: Origin { revision, tag, ..asked }, tree })
+    }
+
+    pub(crate) fn cargo_access(&self) -> Access<'_> {
+        Access { store: self.writer.store.path(), offline: self.offline }
+    }
+
+    /// The full revision and the tree of the first location whose content `accept` takes.
+    fn try_mirrors(&self, origin: &Origin, accept: impl Fn(Fetched) -> Result<Tree>) -> Result<(Revision, Tree)> {
+        let mut worst: Option<Error> = None;
+        for (location, number) in origin.locations.iter().zip(1..) {
+            let shown = redact::urls_in(&location::with_revision(location, origin.label()));
+            self.progress.say(&format!("Fetching {} from {shown}", origin.label()));
+            let error = match self.fetch_into_cache(location, origin, &accept) {
+                Ok(found) => return Ok(found),
+                Err(error) => fetch_failure(error, &shown),
+            };
+            if number < origin.locations.len() {
+                self.progress.say(&format!("Trying the next source, after {error}"));
+            }
+            // Changed content matters more than a mirror that is down.
+            if worst.as_ref().is_none_or(|worst| (worst.kind() as u8) < error.kind() as u8) {
+                worst = Some(error);
+            }
+        }
+        Err(worst.unwrap_or_else(|| Error::new(Code::PinInvalid, "the pin has no source")))
+    }
+
+    fn fetch_into_cache(
+        &self,
+        location: &str,
+        origin: &Origin,
+        accept: impl Fn(Fetched) -> Result<Tree>,
+    ) -> Result<(Revision, Tree)> {
+        let scratch = self.writer.scratch()?;
+        let mut pack = PackWriter::create(scratch.path().join("pack"))?;
+        let wanted = &origin.revision;
+        let fetched = match location::form(location) {
+            Form::Sample => sample::fetch(&mut pack)?,
+            Form::Crate(name) => from_crate::fetch(self.cargo_access(), name, wanted, scratch.path(), &mut pack)?,
+            Form::Archive => from_archive::unpack(self.open(location, origin.label())?, wanted, &mut pack)?,
+            Form::Git => match location::local_path(location) {
+                Some(path) => from_git::read_local(&self.base.join(path), wanted, &mut pack)?,
+                None => {
+                    require_network(self.offline)?;
+                    from_git::fetch_remote(location, wanted, scratch.path(), &mut pack)?
+                }
+            },
+        };
+        pack.flush()?;
+        let revision = fetched.revision.clone();
+        let tree = accept(fetched)?;
+        tree.check()?;
+        pack.finish(&tree, &self.writer.cache(Cache::Sources)?.join(tree.digest().to_string()))?;
+        Ok((revision, tree))
+    }
+
+    fn open(&self, location: &str, label: &Revision) -> Result<Stream<'_>> {
+        let location = location::with_revision(location, label);
+        if download::is_url(&location) {
+            require_network(self.offline)?;
+            let download = Download::open(&location, None, self.progress)?;
+            return Ok(Stream { size: download.total, reader: Box::new(download) });
+        }
+        let Some(path) = location::local_path(&location) else { fail!(Usage, "expected a path or an http(s) URL") };
+        let file = fs_err::File::open(self.base.join(path))?;
+        Ok(Stream { size: Some(file.metadata()?.len()), reader: Box::new(file) })
+    }
+}
+
+/// A bundle that is cut is refused. A source that is cut was merely not fetched.
+fn fetch_failure(error: Error, shown: &str) -> Error {
+    if error.code() == Code::DownloadCut { error.with_code(Code::Network) } else { error.within(shown) }
+}
+
+fn require_network(offline: bool) -> Result<()> {
+    if offline {
+        fail!(Offline, "it is not in the cache, and --offline was given");
+    }
+    Ok(())
+}

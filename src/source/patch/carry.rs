@@ -1,0 +1,120 @@
+//! Carries patches from the tree that they were written for to another, following moved files.
+
+use super::{
+    Patch, lines,
+    merge::{Conflict, Outcome, conflict, merge_entry},
+};
+use crate::{
+    Result,
+    source::tree::{Entry, Tree, TreePath},
+};
+use std::{
+    cell::LazyCell,
+    collections::{HashMap, HashSet},
+};
+
+pub(crate) struct Carried {
+    /// After a conflict this holds the parts that did fit, so that later patches can be judged.
+    pub(crate) tree: Tree,
+    pub(crate) outcome: Outcome,
+    pub(crate) conflicts: Vec<Conflict>,
+}
+
+/// Each patch that `is_kept` accepts by its index, on the new tree and those before it.
+pub(crate) fn carry_series<'a>(
+    patches: &'a [Patch],
+    is_kept: impl Fn(usize) -> bool,
+    old: &Tree,
+    new: &Tree,
+) -> Result<Vec<(&'a Patch, Carried)>> {
+    let mut steps: Vec<(&Patch, Carried)> = Vec::new();
+    let mut before = old.clone();
+    for (index, patch) in patches.iter().enumerate() {
+        let after = patch.apply(&before)?;
+        if is_kept(index) {
+            let onto = steps.last().map_or(new, |(_, carried)| &carried.tree);
+            steps.push((patch, carry(patch, &before, &after, onto)?));
+        }
+        before = after;
+    }
+    Ok(steps)
+}
+
+/// `before` and `after` are the old tree around `patch`.
+pub(crate) fn carry(patch: &Patch, before: &Tree, after: &Tree, onto: &Tree) -> Result<Carried> {
+    let mut carried = Carried { tree: onto.clone(), outcome: Outcome::AlreadyUpstream, conflicts: Vec::new() };
+    let renamed_from = plain_renames(patch, before, after)?;
+    let rename_sources: HashSet<&TreePath> = renamed_from.values().collect();
+    let arrivals = LazyCell::new(|| onto.iter().filter(|(path, _)| !before.contains(path)).collect::<Vec<_>>());
+    let mut has_upstream_part = false;
+    for path in before.changed_paths(after).into_iter().filter(|path| !rename_sources.contains(path)) {
+        // The file goes from `origin` to `path` in the old tree, and from `source` to `target` in the new.
+        let origin = renamed_from.get(path).unwrap_or(path);
+        let base = before.get(origin);
+        let source = match base {
+            None => origin,
+            Some(_) if onto.contains(origin) => origin,
+            Some(_) if onto.contains(path) => path,
+            Some(base) => new_home(origin, base, &arrivals)?.unwrap_or(origin),
+        };
+        let target = if origin == path { source } else { path };
+        let merged = if source != target && onto.contains(target) {
+            Err(vec![conflict(None, "upstream has a file where the patch renames one to")])
+        } else {
+            merge_entry(base, after.get(path), onto.get(source))?
+        };
+        match merged {
+            Ok((entry, outcome)) => {
+                if source == target && entry.as_ref() == onto.get(target) {
+                    has_upstream_part = true;
+                } else {
+                    let of_path = if source == origin { Outcome::Clean } else { Outcome::Moved };
+                    carried.outcome = carried.outcome.max(outcome).max(of_path);
+                }
+                carried.tree.remove(source);
+                carried.tree.set(target.clone(), entry);
+            }
+            Err(conflicts) => {
+                let in_file = |conflict: Conflict| Conflict { file: source.to_string(), ..conflict };
+                carried.conflicts.extend(conflicts.into_iter().map(in_file));
+            }
+        }
+    }
+    if let Err(error) = carried.tree.check() {
+        let blocked = conflict(None, "upstream has put something else at that path");
+        carried.conflicts.push(Conflict { file: error.to_string(), ..blocked });
+        carried.tree = onto.clone();
+    }
+    if !carried.conflicts.is_empty() {
+        carried.outcome = Outcome::Conflict;
+    } else if has_upstream_part && carried.outcome != Outcome::AlreadyUpstream {
+        carried.outcome = Outcome::Merged;
+    }
+    Ok(carried)
+}
+
+/// The old name for each new one, where the patch vacates the first and the second was free.
+fn plain_renames(patch: &Patch, before: &Tree, after: &Tree) -> Result<HashMap<TreePath, TreePath>> {
+    let is_plain = |(from, to): &(TreePath, TreePath)| {
+        before.contains(from) && !after.contains(from) && !before.contains(to) && after.contains(to)
+    };
+    Ok(patch.renames()?.into_iter().filter(is_plain).map(|(from, to)| (to, from)).collect())
+}
+
+/// Where upstream moved a file: the one new file with its content, or else with its name and most of its lines.
+fn new_home<'a>(origin: &TreePath, base: &Entry, arrivals: &[(&'a TreePath, &Entry)]) -> Result<Option<&'a TreePath>> {
+    let mut homes: Vec<&TreePath> =
+        arrivals.iter().filter(|(_, entry)| entry.digest == base.digest).map(|(path, _)| *path).collect();
+    if homes.is_empty() {
+        let base = base.read()?;
+        for (path, entry) in arrivals.iter().filter(|(path, _)| path.file_name() == origin.file_name()) {
+            let bytes = entry.read()?;
+            let known: HashSet<&[u8]> = lines(&bytes).collect();
+            let kept: usize = lines(&base).filter(|line| known.contains(line)).map(<[u8]>::len).sum();
+            if kept * 2 > base.len().max(bytes.len()) {
+                homes.push(*path);
+            }
+        }
+    }
+    Ok(if let [home] = homes[..] { Some(home) } else { None })
+}

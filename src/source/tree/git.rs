@@ -1,0 +1,154 @@
+//! Moving trees into and out of git repositories, byte for byte: no filters and no attributes.
+
+use super::{Entry, Kind, Tree, TreePath};
+use crate::{
+    Code, Error, Result,
+    outside::{
+        git::{COMMITTER_EMAIL, COMMITTER_NAME, Repository},
+        process,
+    },
+};
+use std::{
+    io::{BufRead, BufReader, BufWriter, Read, Write},
+    process::Stdio,
+    thread,
+};
+
+/// One entry of a commit's tree.
+pub(crate) struct Blob {
+    pub(crate) path: TreePath,
+    pub(crate) kind: Kind,
+    id: String,
+}
+
+pub(crate) struct Commit {
+    pub(crate) branch: &'static str,
+    /// The index of an earlier commit of the same import.
+    pub(crate) parent: Option<usize>,
+    pub(crate) author: Option<String>,
+    pub(crate) message: String,
+    pub(crate) tree: Tree,
+}
+
+impl Commit {
+    /// A line of two commits on the branch `main`.
+    pub(crate) fn pair(before: Tree, after: Tree, message: &str) -> [Self; 2] {
+        let commit = |parent, tree| Self { branch: "main", parent, author: None, message: message.into(), tree };
+        [commit(None, before), commit(Some(0), after)]
+    }
+}
+
+impl Repository {
+    pub(crate) fn list(&self, commit: &str) -> Result<Vec<Blob>> {
+        let listing = self.ask(&["ls-tree", "-r", "-z", "--full-tree", commit])?;
+        let blob = |row: &[u8]| {
+            let (about, path) = row.split_at(memchr::memchr(b'\t', row).ok_or_else(garbled)?);
+            let about = String::from_utf8_lossy(about);
+            let [mode, _, id] = about.split(' ').collect::<Vec<_>>()[..] else { return Err(garbled()) };
+            let path = TreePath::new(&path[1..])?;
+            Ok(Blob { kind: Kind::from_git_mode(mode.as_bytes(), &path)?, path, id: id.to_owned() })
+        };
+        listing.split(|&byte| byte == 0).filter(|row| !row.is_empty()).map(blob).collect()
+    }
+
+    /// Calls `store` with the size and the content of each blob, and makes a tree of what it returns.
+    pub(crate) fn read(
+        &self,
+        blobs: &[&Blob],
+        mut store: impl FnMut(&Blob, u64, &mut dyn Read) -> Result<Entry>,
+    ) -> Result<Tree> {
+        let mut git = self.command();
+        git.args(["cat-file", "--batch", "--buffer"])
+            .stdin(Stdio::piped())
+            .stdout(Stdio::piped())
+            .stderr(Stdio::null());
+        let mut child = process::spawn(&mut git)?;
+        let (stdin, stdout) = child.stdin.take().zip(child.stdout.take()).expect("both are piped");
+        let tree = thread::scope(|scope| {
+            scope.spawn(|| {
+                let mut stdin = BufWriter::new(stdin);
+                blobs.iter().try_for_each(|blob| writeln!(stdin, "{}", blob.id))
+            });
+            let mut stdout = BufReader::with_capacity(256 << 10, stdout);
+            let next = |blob: &&Blob| {
+                let mut header = String::new();
+                stdout.read_line(&mut header)?;
+                let size = header.trim_end().rsplit(' ').next().and_then(|size| size.parse().ok());
+                let size = size
+                    .ok_or_else(|| Error::new(Code::ToolFailed, format!("git lacks the content of {}", blob.path)))?;
+                let entry = store(blob, size, &mut (&mut stdout).take(size))?;
+                stdout.read_exact(&mut [0])?;
+                Ok((blob.path.clone(), entry))
+            };
+            blobs.iter().map(next).collect::<Result<Tree>>()
+        });
+        child.wait()?;
+        tree
+    }
+
+    /// The tree of `commit`, given that of the commit which `known_blobs` lists.
+    pub(crate) fn advance(&self, known: &Tree, known_blobs: &[Blob], blobs: &[Blob]) -> Result<Tree> {
+        let ids: std::collections::HashMap<&TreePath, &str> =
+            known_blobs.iter().map(|blob| (&blob.path, &*blob.id)).collect();
+        let (same, changed): (Vec<&Blob>, Vec<&Blob>) =
+            blobs.iter().partition(|blob| ids.get(&blob.path) == Some(&&*blob.id));
+        let mut tree = self.read(&changed, |blob, _, content| {
+            Ok(Entry::new(blob.kind, crate::base::input::read_limited(content, super::MAX_FILE_BYTES, &blob.path)?))
+        })?;
+        for blob in same {
+            tree.set(blob.path.clone(), known.get(&blob.path).map(|entry| entry.with_kind(blob.kind)));
+        }
+        Ok(tree)
+    }
+
+    pub(crate) fn import(&self, commits: &[Commit]) -> Result<()> {
+        let mut git = self.isolated();
+        git.args(["-c", "core.compression=1", "fast-import", "--quiet", "--done", "--date-format=now", "--depth=0"]);
+        let mut child = process::spawn(git.stdin(Stdio::piped()).stdout(Stdio::null()).stderr(Stdio::piped()))?;
+        let mut stream = BufWriter::new(child.stdin.take().expect("it is piped"));
+        let written = (0..commits.len())
+            .try_for_each(|index| write_commit(&mut stream, commits, index))
+            .and_then(|()| Ok(stream.write_all(b"done\n")?));
+        drop(stream);
+        let output = child.wait_with_output()?;
+        if !output.status.success() {
+            return Err(process::failure(Code::ToolFailed, "git fast-import", &output.stderr));
+        }
+        written
+    }
+}
+
+fn write_commit(stream: &mut impl Write, commits: &[Commit], index: usize) -> Result<()> {
+    let Commit { branch, parent, author, message, tree } = &commits[index];
+    // Marks start at 1.
+    writeln!(stream, "commit refs/heads/{branch}\nmark :{}", index + 1)?;
+    if let Some(author) = author {
+        writeln!(stream, "author {author} now")?;
+    }
+    writeln!(stream, "committer {} <{}> now\ndata {}\n{message}", COMMITTER_NAME, COMMITTER_EMAIL, message.len())?;
+    let mut parent_tree = &Tree::default();
+    if let Some(parent) = *parent {
+        writeln!(stream, "from :{}", parent + 1)?;
+        parent_tree = &commits[parent].tree;
+    }
+    let mut changed = parent_tree.changed_paths(tree);
+    // Removals go first, so that a file can take a directory's place.
+    changed.sort_by_key(|path| tree.contains(path));
+    for path in changed {
+        let quoted: String = path.bytes().iter().map(|byte| format!("\\{byte:03o}")).collect();
+        match tree.get(path) {
+            None => writeln!(stream, "D \"{quoted}\"")?,
+            Some(entry) => {
+                let bytes = entry.read()?;
+                writeln!(stream, "M {} inline \"{quoted}\"\ndata {}", entry.kind.git_mode(), bytes.len())?;
+                stream.write_all(&bytes)?;
+                writeln!(stream)?;
+            }
+        }
+    }
+    Ok(())
+}
+
+fn garbled() -> Error {
+    Error::new(Code::ToolFailed, "git ls-tree printed a line that can't be read")
+}

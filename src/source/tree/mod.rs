@@ -1,0 +1,174 @@
+//! A source tree as a value. Patching changes this value, so nothing can write outside the tree.
+//!
+//! The tree digest is SHA-256 over the field `gateway-install tree 1`, the count of entries, and for
+//! each entry in the order of its path's bytes three fields: the path, git's mode (`100644`, `100755`
+//! or `120000`), and the 32 bytes of the BLAKE3 of its content or its link's target. Counts and
+//! fields are as in the generation identity. Directories, times and owners are not part of it.
+
+mod disk;
+mod entry;
+pub(crate) mod git;
+mod pack;
+mod path;
+
+pub(crate) use entry::{Entry, Kind};
+pub(crate) use pack::PackWriter;
+pub(crate) use path::{TreePath, is_in_git_directory, join};
+
+use entry::Content;
+
+use crate::{
+    Error, Result, Sha256,
+    base::{digest::Fields, error::fail},
+};
+use std::{borrow::Cow, collections::BTreeMap};
+
+pub(crate) const MAX_FILE_BYTES: u64 = 1 << 30;
+pub(crate) const MAX_TREE_BYTES: u64 = 8 << 30;
+const MAX_LINK_BYTES: u64 = 4096;
+const MAX_LINKS_FOLLOWED: usize = 40;
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub(crate) struct Tree {
+    entries: BTreeMap<TreePath, Entry>,
+}
+
+impl FromIterator<(TreePath, Entry)> for Tree {
+    fn from_iter<I: IntoIterator<Item = (TreePath, Entry)>>(entries: I) -> Self {
+        Self { entries: entries.into_iter().collect() }
+    }
+}
+
+impl Tree {
+    /// In the order of the paths' bytes.
+    pub(crate) fn iter(&self) -> impl Iterator<Item = (&TreePath, &Entry)> {
+        self.entries.iter()
+    }
+
+    pub(crate) fn paths(&self) -> impl Iterator<Item = &TreePath> {
+        self.entries.keys()
+    }
+
+    pub(crate) fn is_empty(&self) -> bool {
+        self.entries.is_empty()
+    }
+
+    pub(crate) fn get(&self, path: &TreePath) -> Option<&Entry> {
+        self.entries.get(path)
+    }
+
+    /// Like `get`, for a name that may be no valid path.
+    pub(crate) fn lookup(&self, name: impl AsRef<[u8]>) -> Option<&Entry> {
+        self.entries.get(name.as_ref())
+    }
+
+    pub(crate) fn contains(&self, path: &TreePath) -> bool {
+        self.entries.contains_key(path)
+    }
+
+    /// Gives what stood there before.
+    pub(crate) fn insert(&mut self, path: TreePath, entry: Entry) -> Option<Entry> {
+        self.entries.insert(path, entry)
+    }
+
+    pub(crate) fn remove(&mut self, path: &TreePath) {
+        self.entries.remove(path);
+    }
+
+    pub(crate) fn set(&mut self, path: TreePath, entry: Option<Entry>) {
+        match entry {
+            Some(entry) => self.entries.insert(path, entry),
+            None => self.entries.remove(&path),
+        };
+    }
+
+    /// A file's bytes, through any links.
+    pub(crate) fn read(&self, path: impl AsRef<[u8]>) -> Result<Option<Cow<'_, [u8]>>> {
+        self.resolve(path.as_ref())?
+            .and_then(|path| self.lookup(path))
+            .filter(|entry| entry.kind != Kind::Link)
+            .map(Entry::read)
+            .transpose()
+    }
+
+    pub(crate) fn digest(&self) -> Sha256 {
+        let mut fields = Fields::default();
+        fields.field("gateway-install tree 1").count(self.entries.len());
+        for (path, entry) in &self.entries {
+            fields.field(path.bytes()).field(entry.kind.git_mode()).field(entry.digest.0);
+        }
+        fields.finish()
+    }
+
+    /// The paths at which `other` differs, in order.
+    pub(crate) fn changed_paths<'a>(&'a self, other: &'a Self) -> Vec<&'a TreePath> {
+        let mut ours = self.entries.iter().peekable();
+        let mut theirs = other.entries.iter().peekable();
+        let mut changed = Vec::new();
+        while let Some(path) = [ours.peek(), theirs.peek()].into_iter().flatten().map(|(path, _)| *path).min() {
+            if ours.next_if(|(at, _)| *at == path) != theirs.next_if(|(at, _)| *at == path) {
+                changed.push(path);
+            }
+        }
+        changed
+    }
+
+    /// Refuses a tree that a file system can't hold, or with a link that leads out of it.
+    pub(crate) fn check(&self) -> Result<()> {
+        let mut checked_parent = None;
+        for (path, entry) in &self.entries {
+            let parent = path.parents().next_back();
+            let is_new_directory = checked_parent != parent;
+            checked_parent = parent;
+            if is_new_directory && let Some(blocker) = path.parents().find(|parent| self.entries.contains_key(*parent))
+            {
+                fail!(PathUnsafe, "{path} lies below {}, which is not a directory", String::from_utf8_lossy(blocker));
+            }
+            if entry.kind == Kind::Link && self.resolve(path.bytes())?.is_none() {
+                fail!(
+                    PathUnsafe,
+                    "the link {path} -> {} does not stay inside the tree",
+                    String::from_utf8_lossy(&entry.read()?)
+                );
+            }
+        }
+        Ok(())
+    }
+
+    /// Follows links as the kernel would. `None` if the path leaves the tree.
+    fn resolve(&self, path: &[u8]) -> Result<Option<Vec<u8>>> {
+        let parts_last_first = |path: &[u8]| path.rsplit(|&byte| byte == b'/').map(<[u8]>::to_vec).collect::<Vec<_>>();
+        let mut resolved = Vec::new();
+        let mut pending = parts_last_first(path);
+        let mut followed = 0;
+        while let Some(part) = pending.pop() {
+            match &part[..] {
+                b"" | b"." => continue,
+                b".." if resolved.pop().is_none() => return Ok(None),
+                b".." => continue,
+                _ => resolved.push(part),
+            }
+            let Some(link) = self.lookup(resolved.join(&b'/')).filter(|entry| entry.kind == Kind::Link) else {
+                continue;
+            };
+            if link.size > MAX_LINK_BYTES {
+                return Err(Error::over_limit("the target of a link", MAX_LINK_BYTES, "bytes"));
+            }
+            let target = link.read()?;
+            if target.is_empty() || target.starts_with(b"/") || target.contains(&0) {
+                return Ok(None);
+            }
+            followed += 1;
+            if followed > MAX_LINKS_FOLLOWED {
+                // A loop leads nowhere, and so not out.
+                break;
+            }
+            resolved.pop();
+            pending.extend(parts_last_first(&target));
+        }
+        Ok(Some(resolved.join(&b'/')))
+    }
+}
+
+#[cfg(test)]
+mod tests;

@@ -1,0 +1,136 @@
+//! Moving the `current` pointer: after an install, by `use`, and by `rollback`.
+
+use super::Writer;
+use crate::{
+    Artifact, Expect, Result, Sha256,
+    base::{
+        draft::Draft,
+        error::{fail, if_found},
+        files::sync,
+        wording::list,
+    },
+    verifier::{
+        Record,
+        store::{ARTIFACTS, ArtifactId, CURRENT, FIRST_INSTALL, History},
+    },
+};
+use std::{collections::BTreeSet, io::Write, path::Path, sync::Arc};
+
+const MIN_PREFIX: usize = 4;
+
+impl Writer<'_> {
+    /// The caller holds the store's lock.
+    pub(super) fn point_at(&self, id: &ArtifactId, rolled_back_from: Option<&ArtifactId>) -> Result<()> {
+        let root = self.store.path();
+        let mut history = History::read(&self.store)?;
+        let installed = self.store.installed()?;
+        history.retain(|known| installed.binary_search(known).is_ok());
+        if let Some(abandoned) = rolled_back_from {
+            history.mark_rolled_back(abandoned);
+        }
+        history.push(id.clone());
+
+        // Both are written before either moves, so that a full disk changes nothing.
+        let scratch = self.scratch()?;
+        let mut draft = Draft::create(scratch.path().join(History::FILE))?;
+        draft.write_all(history.to_string().as_bytes())?;
+        draft.file().sync_all()?;
+        let link = scratch.path().join(CURRENT);
+        fs_err::os::unix::fs::symlink(Path::new(ARTIFACTS).join(id), &link)?;
+        if if_found(fs_err::symlink_metadata(root.join(CURRENT)))?.is_some_and(|found| found.is_dir()) {
+            fail!(StoreDamaged, "{} is a directory; move it away", root.join(CURRENT).display());
+        }
+        fs_err::rename(link, root.join(CURRENT))?;
+        draft.rename(&root.join(History::FILE))?;
+        sync(root)?;
+        self.end_first_install()
+    }
+
+    fn end_first_install(&self) -> Result<()> {
+        if_found(fs_err::remove_file(self.store.path().join(FIRST_INSTALL)))?;
+        Ok(())
+    }
+
+    pub(crate) fn verify_installed(&self, id: &ArtifactId, expect: &Expect) -> Result<Artifact> {
+        match self.store.open(id, expect)? {
+            Some(candidate) => Arc::new(candidate).verify(expect.depth()),
+            None => fail!(NotInstalled, "the artifact {id} was removed"),
+        }
+    }
+
+    /// The artifact's hold keeps `gc` away until the pointer has moved.
+    pub(crate) fn make_current(&self, artifact: &Artifact) -> Result<()> {
+        let id = ArtifactId::of(artifact.record());
+        if self.store.current().is_ok_and(|current| current.as_ref() == Some(&id)) {
+            return self.end_first_install();
+        }
+        let _lock = self.lock_store()?;
+        self.point_at(&id, None)
+    }
+
+    /// `wanted` is a revision or a tag, or it starts a checksum, a manifest's digest or an id.
+    pub(crate) fn use_artifact(&self, wanted: &str) -> Result<Artifact> {
+        let (id, checksum) = self.find(wanted.trim())?;
+        // A checksum that the caller names is computed, as it is for `verify --sha256`.
+        let artifact = self.verify_installed(&id, &Expect { sha256: checksum, ..Expect::new() })?;
+        self.make_current(&artifact)?;
+        Ok(artifact)
+    }
+
+    /// The most recent artifact that `wanted` names, and its checksum if it was named by a digest.
+    fn find(&self, wanted: &str) -> Result<(ArtifactId, Option<Sha256>)> {
+        let ids = self.store.by_recency()?;
+        let mut fitting = self.started_by(&ids, &wanted.to_ascii_lowercase());
+        let checksums: BTreeSet<Sha256> = fitting.iter().map(|(_, record)| record.manifest.checksum()).collect();
+        if checksums.len() > 1 {
+            fail!(Usage, "{wanted} fits several checksums: {}", list(checksums));
+        }
+        if fitting.is_empty() {
+            fitting = self.records(ids.iter()).filter(|(_, record)| record.manifest.is_named(wanted)).collect();
+        }
+        let Some((id, _)) = fitting.first() else {
+            fail!(NotInstalled, "{wanted} is not installed; installed: {}", self.store.checksums(&ids));
+        };
+        if fitting.len() > 1 {
+            self.progress.say(&format!(
+                "{} artifacts fit {wanted}; taking the most recent. Their manifest digests tell them apart.",
+                fitting.len()
+            ));
+        }
+        Ok((id.clone(), checksums.first().copied()))
+    }
+
+    /// The artifacts whose checksum, manifest digest or id starts with `digits`.
+    fn started_by(&self, ids: &[ArtifactId], digits: &str) -> Vec<(ArtifactId, Record)> {
+        if digits.len() < MIN_PREFIX {
+            return Vec::new();
+        }
+        // An id holds the start of both digests, so most manifests need not be read.
+        let may_fit = |id: &&ArtifactId| {
+            id.to_string().split('-').any(|part| part.starts_with(digits) || digits.starts_with(part))
+        };
+        let fits = |(id, record): &(ArtifactId, Record)| {
+            let names = [record.manifest.checksum().to_string(), record.sha256.to_string(), id.to_string()];
+            names.iter().any(|name| name.starts_with(digits))
+        };
+        self.records(ids.iter().filter(may_fit)).filter(fits).collect()
+    }
+
+    /// Passes over manifests that can't be read.
+    fn records<'i>(&self, ids: impl Iterator<Item = &'i ArtifactId>) -> impl Iterator<Item = (ArtifactId, Record)> {
+        ids.filter_map(|id| Some((id.clone(), self.store.record(id).ok()?)))
+    }
+
+    pub(crate) fn rollback(&self) -> Result<Artifact> {
+        let _lock = self.lock_store()?;
+        let current = self.store.current().unwrap_or_default();
+        let history = History::read(&self.store)?;
+        let is_earlier = |id: &&ArtifactId| Some(*id) != current.as_ref() && self.store.artifact_path(id).exists();
+        let Some(id) = history.fallbacks().find(is_earlier) else {
+            fail!(NoEarlierArtifact, "no installed artifact was current before this one")
+        };
+        let artifact = self.verify_installed(id, &Expect::new())?;
+        self.point_at(id, current.as_ref())?;
+        Ok(artifact)
+    }
+}

@@ -1,0 +1,91 @@
+//! What a store holds. It reads manifests and hashes nothing, and it works on a read-only store.
+
+use super::{
+    usage,
+    usage::{Census, User},
+};
+use crate::{
+    Result, Sha256, Store,
+    base::{error::if_found, names::Revision},
+    verifier::{
+        Record,
+        store::{ArtifactId, CACHE},
+    },
+};
+use serde::Serialize;
+use std::path::PathBuf;
+
+#[derive(Serialize)]
+pub(crate) struct Status {
+    pub(crate) store: PathBuf,
+    /// The current artifact's checksum.
+    pub(crate) current: Option<Sha256>,
+    pub(crate) artifacts: Vec<Installed>,
+    pub(crate) artifact_bytes: u64,
+    pub(crate) cache_bytes: u64,
+}
+
+#[derive(Serialize)]
+pub(crate) struct Installed {
+    pub(crate) id: ArtifactId,
+    pub(crate) path: PathBuf,
+    /// `None` where the manifest can't be read.
+    #[serde(flatten)]
+    pub(crate) recorded: Option<Recorded>,
+    pub(crate) current: bool,
+    pub(crate) in_use: bool,
+    pub(crate) users: Vec<User>,
+    pub(crate) bytes: u64,
+}
+
+#[derive(Serialize)]
+pub(crate) struct Recorded {
+    pub(crate) name: String,
+    pub(crate) version: String,
+    pub(crate) tag: Option<Revision>,
+    pub(crate) sdk_rev: Revision,
+    pub(crate) sha256: Sha256,
+    pub(crate) manifest_sha256: Sha256,
+    pub(crate) capabilities: Vec<String>,
+}
+
+pub(crate) fn status(store: &Store) -> Result<Status> {
+    let store = Store::new(if_found(fs_err::canonicalize(store.path()))?.unwrap_or_else(|| store.path().to_owned()));
+    store.check_format()?;
+    let current = store.current().unwrap_or_default();
+    let census = Census::take()?;
+    let mut artifacts = Vec::new();
+    for id in store.by_recency()? {
+        let path = store.artifact_path(&id);
+        let users = census.users(&path);
+        let recorded = store.record(&id).ok().map(|Record { manifest, sha256 }| Recorded {
+            name: manifest.name.to_string(),
+            version: manifest.version.clone(),
+            tag: manifest.tag.clone(),
+            sdk_rev: manifest.revision.clone(),
+            sha256: manifest.checksum(),
+            manifest_sha256: sha256,
+            capabilities: manifest.capabilities,
+        });
+        let in_use = !users.is_empty() || usage::claim(&path)?.is_none();
+        artifacts.push(Installed {
+            current: current.as_ref() == Some(&id),
+            id,
+            recorded,
+            in_use,
+            users,
+            bytes: usage::disk_use(&path),
+            path,
+        });
+    }
+    Ok(Status {
+        current: artifacts
+            .iter()
+            .find(|artifact| artifact.current)
+            .and_then(|artifact| Some(artifact.recorded.as_ref()?.sha256)),
+        artifact_bytes: artifacts.iter().map(|artifact| artifact.bytes).sum(),
+        cache_bytes: usage::disk_use(&store.path().join(CACHE)),
+        store: store.path().to_owned(),
+        artifacts,
+    })
+}

@@ -1,0 +1,103 @@
+//! Who uses an artifact. No record is kept that could go stale: the kernel is asked each time.
+
+use crate::{
+    Result,
+    base::{
+        files,
+        lock::try_exclusive,
+        sys,
+        variables::{ARTIFACT_VARIABLE, GENERATION_VARIABLE},
+    },
+    outside::{process, process::Processes},
+    verifier::{listing, manifest::MANIFEST},
+};
+use serde::Serialize;
+use std::{
+    collections::BTreeMap,
+    fs::{File, Metadata},
+    os::unix::fs::MetadataExt,
+    path::Path,
+};
+
+#[derive(Serialize)]
+pub(crate) struct User {
+    pub(crate) pid: u32,
+    /// `None` for a host that holds the artifact, and for a file that was run by hand.
+    pub(crate) generation: Option<String>,
+}
+
+pub(super) struct Census {
+    processes: Processes,
+    /// Linux's table of locks, which names the hosts.
+    locks: String,
+}
+
+impl Census {
+    pub(super) fn take() -> Result<Self> {
+        Ok(Self {
+            processes: Processes::snapshot()?,
+            locks: std::fs::read_to_string("/proc/locks").unwrap_or_default(),
+        })
+    }
+
+    /// This needs nothing from an executor, which may have closed every descriptor.
+    pub(super) fn users(&self, artifact: &Path) -> Vec<User> {
+        let mut users = BTreeMap::new();
+        if let Ok(metadata) = std::fs::metadata(artifact) {
+            let device = metadata.dev() as rustix::fs::Dev;
+            let inode =
+                format!("{:02x}:{:02x}:{}", rustix::fs::major(device), rustix::fs::minor(device), metadata.ino());
+            for line in self.locks.lines().filter(|line| line.contains(&inode)) {
+                if let [_, "FLOCK", _, "READ", pid, locked, ..] = line.split_whitespace().collect::<Vec<_>>()[..]
+                    && locked == inode
+                    && let Ok(pid) = pid.parse()
+                {
+                    users.insert(pid, None);
+                }
+            }
+        }
+        for process in self.processes.iter() {
+            let was_spawned = process::variable(process, ARTIFACT_VARIABLE).is_some_and(|path| path == artifact);
+            if was_spawned || process.exe().is_some_and(|path| path.starts_with(artifact)) {
+                let generation = process::variable(process, GENERATION_VARIABLE).filter(|_| was_spawned);
+                users.insert(process.pid().as_u32(), generation.map(|id| id.to_string_lossy().into_owned()));
+            }
+        }
+        users.into_iter().map(|(pid, generation)| User { pid, generation }).collect()
+    }
+}
+
+/// Locks out new holds for as long as the result lives. `None` if someone has one.
+pub(super) fn claim(artifact: &Path) -> Result<Option<Vec<File>>> {
+    // Hosts lock the directory. `exec` hands the executor a lock on the manifest instead, because
+    // a directory's descriptor would be a way out of a sandbox.
+    let directory =
+        std::fs::symlink_metadata(artifact).is_ok_and(|found| found.is_dir()).then(|| File::open(artifact).ok());
+    let manifest = listing::open_regular(&artifact.join(MANIFEST), MANIFEST).ok().map(|(file, _)| file);
+    let files: Vec<File> = directory.flatten().into_iter().chain(manifest).collect();
+    for file in &files {
+        if !try_exclusive(file)? {
+            return Ok(None);
+        }
+    }
+    Ok(Some(files))
+}
+
+/// Finds executors that the census can't see: those of other users and other containers.
+pub(super) fn has_open_executable(artifact: &Path) -> bool {
+    let is_open = |path: &Path| listing::open_regular(path, "").is_ok_and(|(file, _)| sys::is_open_elsewhere(file));
+    files_below(artifact).any(|(path, metadata)| metadata.mode() & 0o100 != 0 && is_open(&path))
+}
+
+/// Bytes on disk, with each hard-linked file counted once.
+pub(super) fn disk_use(path: &Path) -> u64 {
+    let mut linked = std::collections::HashSet::new();
+    let distinct = files_below(path).filter(|(_, metadata)| metadata.nlink() == 1 || linked.insert(metadata.ino()));
+    distinct.map(|(_, metadata)| metadata.blocks() * 512).sum()
+}
+
+/// Passes over what vanishes or can't be read.
+fn files_below(path: &Path) -> impl Iterator<Item = (std::path::PathBuf, Metadata)> {
+    let files = files::walk(path).into_iter().flatten().filter(|entry| entry.file_type().is_file());
+    files.filter_map(|entry| Some((entry.path().to_owned(), std::fs::symlink_metadata(entry.path()).ok()?)))
+}

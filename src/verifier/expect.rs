@@ -1,0 +1,71 @@
+//! What a caller says that an artifact must be.
+
+use super::{Depth, manifest::Inputs};
+use crate::{PublicKey, Sha256};
+
+/// What an artifact must be. Everything given has to hold.
+///
+/// With a [key](Self::key) or a [manifest digest](Self::manifest_sha256), the manifest is trusted
+/// and vouches for every file. With only a [checksum](Self::sha256), the executable's SHA-256 is
+/// computed. With none of them, verification finds damage but not forgery.
+#[derive(Clone, Debug, Default, PartialEq)]
+#[must_use]
+pub struct Expect {
+    pub(crate) sha256: Option<Sha256>,
+    pub(crate) manifest_sha256: Option<Sha256>,
+    pub(crate) keys: Vec<PublicKey>,
+    pub(crate) sdk_rev: Option<String>,
+    pub(crate) capabilities: Vec<String>,
+    /// The inputs of the project's pin for `sdk_rev`, where it has one.
+    pub(crate) inputs: Option<Inputs>,
+}
+
+impl Expect {
+    /// Expects nothing: the current artifact, if there is one.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// The main executable's checksum. It selects among the installed artifacts.
+    pub fn sha256(mut self, checksum: Sha256) -> Self {
+        self.sha256 = Some(checksum);
+        self
+    }
+
+    /// The digest of the manifest's exact bytes. It selects among the installed artifacts.
+    pub fn manifest_sha256(mut self, digest: Sha256) -> Self {
+        self.manifest_sha256 = Some(digest);
+        self
+    }
+
+    /// A key that may have signed the manifest. Of several, any one will do.
+    pub fn key(mut self, key: PublicKey) -> Self {
+        self.keys.push(key);
+        self
+    }
+
+    /// The SDK's revision, the tag that it was pinned by, or four or more digits of its commit.
+    pub fn sdk_rev(mut self, revision: impl AsRef<str>) -> Self {
+        self.sdk_rev = Some(revision.as_ref().trim().to_owned());
+        self
+    }
+
+    /// A capability that the artifact must have been shown to have.
+    pub fn require(mut self, capability: impl AsRef<str>) -> Self {
+        self.capabilities.push(capability.as_ref().trim().to_owned());
+        self
+    }
+
+    pub(crate) fn vouches_for_manifest(&self) -> bool {
+        self.manifest_sha256.is_some() || !self.keys.is_empty()
+    }
+
+    /// Which digests must be computed.
+    ///
+    /// BLAKE3 is the fast one, but its expected values come from the manifest. That is enough if the
+    /// caller vouches for the manifest, or asks only about damage. A checksum alone says nothing of
+    /// the manifest, so the executable's SHA-256 must then be computed from its bytes.
+    pub(crate) fn depth(&self) -> Depth {
+        if self.sha256.is_some() && !self.vouches_for_manifest() { Depth::Checksum } else { Depth::Blake3 }
+    }
+}

@@ -1,0 +1,87 @@
+//! The gateway home: private, the same for every generation, and never the native SDK's.
+
+use crate::{
+    Code, Error, Result,
+    base::error::{fail, if_found},
+    verifier::{
+        store,
+        store::{ARTIFACTS, CACHE, MARKER, STAGING},
+    },
+};
+use std::{
+    fs::DirBuilder,
+    os::unix::fs::{DirBuilderExt, MetadataExt},
+    path::{Component, Path, PathBuf},
+};
+
+const HOME: &str = "home";
+const MAX_LINKS: usize = 40;
+
+/// Checks the home, making it if need be, and gives its real path.
+pub(crate) fn prepare(chosen: Option<&Path>, artifact: &Path) -> Result<PathBuf> {
+    let caller = rustix::process::geteuid().as_raw();
+    let store = artifact.ancestors().nth(2).filter(|root| root.join(MARKER).exists());
+    let home = resolve(&match (chosen, store) {
+        (Some(home), _) => home.to_owned(),
+        (None, Some(store)) if fs_err::metadata(store)?.uid() == caller => store.join(HOME),
+        (None, _) => store::data_directory()?.join(HOME),
+    })?;
+
+    // A user's home that can't be searched holds no native home that this user could reach.
+    if let Some(Ok(native)) = std::env::home_dir().map(|user| resolve(&user.join(".codex")))
+        && (home.starts_with(&native) || is_same_directory(&home, &native))
+    {
+        fail!(HomeUnsafe, "{} is the native SDK's home, with the user's own login and chats", native.display());
+    }
+    let collected = store.into_iter().flat_map(|store| [ARTIFACTS, CACHE, STAGING].map(|part| store.join(part)));
+    if let Some(part) = collected.chain([artifact.to_owned()]).find(|part| home.starts_with(part)) {
+        fail!(HomeUnsafe, "the home {} lies in {}, which the installer manages", home.display(), part.display());
+    }
+
+    DirBuilder::new()
+        .recursive(true)
+        .mode(0o700)
+        .create(&home)
+        .map_err(|error| Error::from(error).within(format!("the home {}", home.display())))?;
+    let metadata = fs_err::metadata(&home)?;
+    if metadata.mode() & 0o077 != 0 || metadata.uid() != caller {
+        let found = format!("mode {:o} and owner {}", metadata.mode() & 0o777, metadata.uid());
+        return Err(Error::mismatch(
+            Code::HomeUnsafe,
+            format!("the home {}", home.display()),
+            format!("mode 700 and owner {caller}"),
+            found,
+        )
+        .with_hint("Run `chmod 700` on it, or name a directory that does not exist yet."));
+    }
+    Ok(home)
+}
+
+/// True also through a bind mount, or where names ignore case.
+fn is_same_directory(one: &Path, other: &Path) -> bool {
+    let inode = |path: &Path| std::fs::metadata(path).ok().map(|metadata| (metadata.dev(), metadata.ino()));
+    inode(one).is_some_and(|one| inode(other) == Some(one))
+}
+
+/// Where a path leads, also if it or a link's target does not exist yet.
+fn resolve(path: &Path) -> Result<PathBuf> {
+    let mut path = std::path::absolute(path)?;
+    'restart: for _ in 0..MAX_LINKS {
+        let mut resolved = PathBuf::new();
+        let mut parts = path.components();
+        while let Some(part) = parts.next() {
+            if part == Component::ParentDir {
+                resolved.pop();
+                continue;
+            }
+            let next = resolved.join(part);
+            if if_found(fs_err::symlink_metadata(&next))?.is_some_and(|metadata| metadata.is_symlink()) {
+                path = resolved.join(fs_err::read_link(next)?).join(parts.as_path());
+                continue 'restart;
+            }
+            resolved = next;
+        }
+        return Ok(resolved);
+    }
+    fail!(HomeUnsafe, "{} is a loop of links", path.display())
+}

@@ -1,0 +1,41 @@
+//! An artifact's name in the store. It is an index; verification compares whole digests.
+
+use crate::{Sha256, verifier::Record};
+use std::{fmt, path::Path};
+
+const CHECKSUM_DIGITS: usize = 16;
+const MANIFEST_DIGITS: usize = 32;
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, serde::Serialize)]
+pub(crate) struct ArtifactId(String);
+
+impl ArtifactId {
+    pub(crate) fn of(record: &Record) -> Self {
+        Self(format!("{:.CHECKSUM_DIGITS$}-{:.MANIFEST_DIGITS$}", record.manifest.checksum(), record.sha256))
+    }
+
+    pub(crate) fn parse(name: &str) -> Option<Self> {
+        let is_hex =
+            |part: &str, digits: usize| part.len() == digits && part.bytes().all(|byte| byte.is_ascii_hexdigit());
+        let (checksum, manifest) = name.split_once('-')?;
+        (is_hex(checksum, CHECKSUM_DIGITS) && is_hex(manifest, MANIFEST_DIGITS)).then(|| Self(name.to_owned()))
+    }
+
+    pub(crate) fn fits(&self, checksum: Option<Sha256>, manifest: Option<Sha256>) -> bool {
+        let starts =
+            |digest: Option<Sha256>, part: &str| digest.is_none_or(|digest| digest.to_string().starts_with(part));
+        starts(checksum, &self.0[..CHECKSUM_DIGITS]) && starts(manifest, &self.0[CHECKSUM_DIGITS + 1..])
+    }
+}
+
+impl AsRef<Path> for ArtifactId {
+    fn as_ref(&self) -> &Path {
+        Path::new(&self.0)
+    }
+}
+
+impl fmt::Display for ArtifactId {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.0.fmt(formatter)
+    }
+}

@@ -1,0 +1,153 @@
+//! Finding an artifact in a store. Nothing here writes, so a read-only store serves any user.
+//!
+//! ```text
+//! gateway-store        the layout's format number
+//! artifacts/<id>/      <id> is 16 digits of the checksum, "-", and 32 of the manifest's SHA-256
+//! current              a link to artifacts/<id>
+//! history              which artifacts were current
+//! ```
+
+mod history;
+mod id;
+mod select;
+
+pub(crate) use history::History;
+pub(crate) use id::ArtifactId;
+
+use super::Record;
+use crate::{
+    Artifact, Code, Error, Expect, Result,
+    base::error::{fail, if_found},
+};
+use std::{
+    env,
+    path::{Path, PathBuf},
+    sync::Arc,
+};
+
+pub(crate) const MARKER: &str = "gateway-store";
+pub(crate) const ARTIFACTS: &str = "artifacts";
+pub(crate) const CURRENT: &str = "current";
+pub(crate) const CACHE: &str = "cache";
+pub(crate) const STAGING: &str = "staging";
+/// Present until the first install has made something current.
+pub(crate) const FIRST_INSTALL: &str = "first-install";
+
+/// What a store has for a caller. A refusal is an [`Error`] instead.
+#[derive(Debug)]
+#[must_use]
+pub enum Lookup<T> {
+    /// It passed every check.
+    Verified(T),
+    /// The caller expected nothing and nothing is installed. This never covers for damage.
+    Absent,
+}
+
+/// A directory of installed artifacts.
+#[derive(Clone, Debug)]
+pub struct Store {
+    root: PathBuf,
+}
+
+impl Store {
+    /// The store at `root`, which need not exist.
+    pub fn new(root: impl Into<PathBuf>) -> Self {
+        Self { root: root.into() }
+    }
+
+    /// The store that `GATEWAY_STORE` names, or else the one in the user's data directory.
+    ///
+    /// # Errors
+    ///
+    /// [`Code::Usage`] if the variable is not set and the user has no home directory.
+    pub fn from_env() -> Result<Self> {
+        let named = env::var_os("GATEWAY_STORE").filter(|root| !root.is_empty());
+        named.map_or_else(data_directory, |root| Ok(root.into())).map(Self::new)
+    }
+
+    /// The store's directory.
+    pub fn path(&self) -> &Path {
+        &self.root
+    }
+
+    /// Verifies the artifact that `expect` selects, or else the current one. Every call hashes.
+    ///
+    /// It is [absent](Lookup::Absent) if the store has never had an install and `expect` is empty.
+    ///
+    /// # Errors
+    ///
+    /// - [`Code::NotInstalled`] if the store lacks what `expect` names.
+    /// - [`Code::StoreDamaged`] if it has lost its current artifact.
+    /// - Another [refusal](crate::ErrorKind::Refused) from the first check that fails.
+    /// - [`Code::Io`] if the store can't be read.
+    pub fn verify(&self, expect: &Expect) -> Result<Lookup<Artifact>> {
+        Ok(match self.select(expect)? {
+            Some(candidate) => Lookup::Verified(Arc::new(candidate).verify(expect.depth())?),
+            None => Lookup::Absent,
+        })
+    }
+
+    pub(crate) fn check_format(&self) -> Result<()> {
+        match if_found(fs_err::read(self.root.join(MARKER)))? {
+            Some(format) if format.trim_ascii() != b"1" => Err(Error::mismatch(
+                Code::FormatUnknown,
+                format!("the format of {}", self.root.display()),
+                1,
+                format.trim_ascii().escape_ascii(),
+            )),
+            _ => Ok(()),
+        }
+    }
+
+    pub(crate) fn current(&self) -> Result<Option<ArtifactId>> {
+        let link = self.root.join(CURRENT);
+        let target = match if_found(fs_err::read_link(&link)) {
+            Ok(Some(target)) => target,
+            Ok(None) => return Ok(None),
+            // Something other than a link stands there.
+            Err(error) if error.kind() == std::io::ErrorKind::InvalidInput => PathBuf::new(),
+            Err(error) => return Err(error.into()),
+        };
+        match target.strip_prefix(ARTIFACTS).ok().and_then(|name| ArtifactId::parse(name.to_str()?)) {
+            None => fail!(StoreDamaged, "{} is not a link to an artifact", link.display()),
+            id => Ok(id),
+        }
+    }
+
+    pub(crate) fn installed(&self) -> Result<Vec<ArtifactId>> {
+        let mut ids = Vec::new();
+        for entry in if_found(fs_err::read_dir(self.root.join(ARTIFACTS)))?.into_iter().flatten() {
+            if let Some(id) = entry?.file_name().to_str().and_then(ArtifactId::parse) {
+                ids.push(id);
+            }
+        }
+        ids.sort();
+        Ok(ids)
+    }
+
+    /// The installed artifacts, most recently current first.
+    pub(crate) fn by_recency(&self) -> Result<Vec<ArtifactId>> {
+        let mut ids = self.installed()?;
+        let history = History::read(self)?;
+        ids.sort_by_cached_key(|id| history.age(id).unwrap_or(usize::MAX));
+        Ok(ids)
+    }
+
+    /// An artifact's manifest, with nothing verified.
+    pub(crate) fn record(&self, id: &ArtifactId) -> Result<Record> {
+        Record::read(&self.artifact_path(id))
+    }
+
+    pub(crate) fn artifact_path(&self, id: &ArtifactId) -> PathBuf {
+        self.root.join(ARTIFACTS).join(id)
+    }
+}
+
+pub(crate) fn data_directory() -> Result<PathBuf> {
+    let below_home = if cfg!(target_os = "macos") { "Library/Application Support" } else { ".local/share" };
+    let named = env::var_os("XDG_DATA_HOME").map(PathBuf::from).filter(|path| path.is_absolute());
+    match named.or_else(|| Some(env::home_dir()?.join(below_home))) {
+        Some(data) => Ok(data.join("gateway-install")),
+        None => fail!(Usage, "this user has no home directory: name the store and the gateway home"),
+    }
+}

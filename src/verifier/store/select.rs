@@ -1,0 +1,117 @@
+//! Which artifact a caller means, and whether "none" is absence or damage.
+
+use super::{ARTIFACTS, ArtifactId, FIRST_INSTALL, History, Store};
+use crate::{
+    Code, Error, Expect, Result,
+    base::{error::fail, hold::Hold, platform, wording::list},
+    verifier::{Candidate, Record, Vouched, listing},
+};
+
+/// `gc` can take an artifact between the reading of `current` and the hold.
+const ATTEMPTS: usize = 5;
+
+impl Store {
+    /// `None` is absent.
+    pub(crate) fn select(&self, expect: &Expect) -> Result<Option<Candidate>> {
+        self.check_format()?;
+        let mut missing = None;
+        for _ in 0..ATTEMPTS {
+            let Some(id) = self.choose(expect)? else { return Ok(None) };
+            match self.open(&id, expect) {
+                Ok(None) => missing = Some(id),
+                Err(error) if is_about_expectations(&error) => return self.open_twin(expect)?.ok_or(error).map(Some),
+                opened => return opened,
+            }
+        }
+        fail!(StoreDamaged, "{}: the current artifact {} is missing", self.path().display(), list(missing))
+    }
+
+    /// Artifacts can share a checksum and differ in revision, signatures or capabilities.
+    fn open_twin(&self, expect: &Expect) -> Result<Option<Candidate>> {
+        let mut twins = self
+            .by_recency()?
+            .into_iter()
+            .filter(|id| expect.sha256.is_some() && id.fits(expect.sha256, expect.manifest_sha256));
+        Ok(twins.find_map(|id| self.open(&id, expect).ok().flatten()))
+    }
+
+    /// Holds an artifact and checks its manifest. `None` if it is gone.
+    pub(crate) fn open(&self, id: &ArtifactId, expect: &Expect) -> Result<Option<Candidate>> {
+        let root = fs_err::canonicalize(self.path())?;
+        let artifacts = root.join(ARTIFACTS);
+        let directory = artifacts.join(id);
+        let Some(hold) = Hold::take(&directory)? else { return Ok(None) };
+        listing::check_directory(&root).and_then(|()| listing::check_directory(&artifacts))?;
+        let record = Vouched::read(&directory, expect)?;
+        platform::check_runs_here(&record.manifest.target)?;
+        record.check(expect)?;
+        // Only its name can show damage to a manifest that nobody vouches for.
+        if !expect.vouches_for_manifest() && *id != ArtifactId::of(&record) {
+            let thing = format!("the manifest in {}", directory.display());
+            let expected = format!("that of artifact {id}");
+            return Err(Error::mismatch(Code::ManifestMismatch, thing, expected, ArtifactId::of(&record)));
+        }
+        Ok(Some(Candidate::new(directory, record, hold)))
+    }
+
+    fn choose(&self, expect: &Expect) -> Result<Option<ArtifactId>> {
+        let fits = |id: &ArtifactId| id.fits(expect.sha256, expect.manifest_sha256);
+        let current = self.current();
+        if current.as_ref().is_ok_and(|current| current.as_ref().is_some_and(fits)) {
+            return current;
+        }
+        let installed = self.by_recency()?;
+        if expect.sha256.is_some() || expect.manifest_sha256.is_some() {
+            // Failing a full match, the nearest one is refused with what was expected and found.
+            let has_checksum = |id: &&ArtifactId| expect.sha256.is_some() && id.fits(expect.sha256, None);
+            if let Some(id) = installed.iter().find(|id| fits(id)).or_else(|| installed.iter().find(has_checksum)) {
+                return Ok(Some(id.clone()));
+            }
+            if let Some(checksum) = expect.sha256 {
+                fail!(
+                    NotInstalled,
+                    "checksum {checksum} is not installed in {}; installed: {}",
+                    self.path().display(),
+                    self.checksums(&installed)
+                );
+            }
+        }
+        current?.map_or_else(|| self.without_current(expect, !installed.is_empty()), |id| Ok(Some(id)))
+    }
+
+    fn without_current(&self, expect: &Expect, has_artifacts: bool) -> Result<Option<ArtifactId>> {
+        let root = self.path();
+        if root.is_symlink() && !root.exists() {
+            fail!(StoreDamaged, "{} is a link that leads nowhere", root.display());
+        }
+        if root.join(History::FILE).exists() || (has_artifacts && !root.join(FIRST_INSTALL).exists()) {
+            // A first install may have ended since `current` was read.
+            let lost = || {
+                Error::new(
+                    Code::StoreDamaged,
+                    format!("{} has had an install, and has no current artifact", root.display()),
+                )
+            };
+            return self.current()?.ok_or_else(lost).map(Some);
+        }
+        if *expect != Expect::new() {
+            fail!(NotInstalled, "expected an installed artifact in {}, found none", root.display());
+        }
+        Ok(None)
+    }
+
+    /// For messages.
+    pub(crate) fn checksums(&self, ids: &[ArtifactId]) -> String {
+        list(ids.iter().map(|id| match self.record(id) {
+            Ok(Record { manifest, .. }) => format!("{} ({})", manifest.checksum(), manifest.label()),
+            Err(_) => format!("{id} (damaged)"),
+        }))
+    }
+}
+
+fn is_about_expectations(error: &Error) -> bool {
+    matches!(
+        error.code(),
+        Code::Unsigned | Code::KeyUntrusted | Code::RevisionMismatch | Code::InputsMismatch | Code::CapabilityMissing
+    )
+}
