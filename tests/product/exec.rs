@@ -2,7 +2,10 @@
 
 use crate::harness::*;
 use serde_json::Value;
-use std::{fs, os::unix::fs::MetadataExt, os::unix::process::ExitStatusExt};
+use std::{
+    fs,
+    os::unix::{fs::MetadataExt, process::ExitStatusExt},
+};
 
 #[test]
 fn exec_reports_and_then_becomes_the_executor() {

@@ -157,3 +157,41 @@ fn a_host_brings_its_own_variables_pipes_group_and_runtime() {
     });
     assert_eq!(String::from_utf8(said).unwrap(), format!("hunter2 added {}\n", generation.id()));
 }
+
+#[test]
+fn a_command_that_is_kept_past_its_guard_does_not_start() {
+    let world = World::new();
+    world.adopt_c("1", "int main(void) {}");
+    let generation = acquire(&registry(&world), &Expect::new(), &Launch::new()).unwrap();
+    let mut kept = generation.spawn_with(|command| command, Ok).unwrap();
+    assert!(kept.spawn().is_err());
+    assert!(generation.spawn_with(|command| command, |mut command| command.status()).unwrap().success());
+}
+
+#[test]
+fn a_host_can_ask_for_no_arguments() {
+    let world = World::new();
+    world.adopt("1");
+    world.ok("adopt dist --bin bin/sdk --sdk-rev 1 -- echo recorded");
+    let said = |launch: Launch| output(&acquire(&registry(&world), &Expect::new(), &launch).unwrap()).unwrap();
+    assert_eq!(said(Launch::new().args([""; 0])), "recorded\n");
+    assert_eq!(said(Launch::new().no_args()), "1\n");
+    assert_eq!(world.stdout("exec --no-args"), "1\n");
+}
+
+#[test]
+fn errors_keep_their_cause_and_values_convert() {
+    use std::error::Error;
+    let world = World::new();
+    let unreadable = Config::from_file(world.path("missing")).unwrap_err();
+    assert_eq!(
+        unreadable.source().unwrap().downcast_ref::<std::io::Error>().unwrap().kind(),
+        std::io::ErrorKind::NotFound
+    );
+    assert!(Config::from_json("{").unwrap_err().source().unwrap().is::<serde_json::Error>());
+
+    let digest = gateway_install::Sha256::from([0xab; 32]);
+    assert_eq!(digest.to_string(), "ab".repeat(32));
+    assert_eq!(<[u8; 32]>::from(digest), [0xab; 32]);
+    assert_has(&format!("{:?}", registry(&world)), "store");
+}

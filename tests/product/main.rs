@@ -11,6 +11,7 @@ mod exec;
 mod formats;
 mod incremental;
 mod install;
+mod layout;
 mod library;
 mod locks;
 mod manual;
