@@ -4,16 +4,19 @@ use crate::{
     Code, Error, Result,
     base::{
         error::fail,
+        files,
         names::{Name, RelativePath},
-        scratch::Scratch,
         wording::list,
     },
     outside::{
-        cargo::{Access, Cargo, Toolchain},
+        cargo::{Access, Cargo, Toolchain, config},
         process,
     },
     project::pin::{Build, Executable},
-    source::tree::{Entry, Kind, Tree, TreePath, join},
+    source::{
+        toolchain::Wanted,
+        tree::{Tree, join},
+    },
 };
 use cargo_metadata::{Metadata, Package, Target};
 use std::path::Path;
@@ -23,7 +26,6 @@ pub(crate) struct Workspace {
     pub(crate) folder: String,
     pub(crate) members: Vec<Package>,
     cargo: Cargo,
-    _scratch: Scratch,
 }
 
 impl Workspace {
@@ -83,29 +85,23 @@ impl Workspace {
 
     fn read(access: Access, tree: &Tree, folder: &str, settings: &Build) -> Result<Self> {
         // Any cargo can read manifests, so pinning does not wait for a toolchain to download.
-        let toolchain = crate::source::toolchain::for_tree(tree, folder, settings.toolchain.as_deref(), false)
+        let wanted = Wanted::of(tree, folder, settings.toolchain.as_ref()).unwrap_or_default();
+        let toolchain = Toolchain::find(wanted.channel.as_deref(), false)
             .or_else(|error| Toolchain::callers().map_err(|_| error))?;
-        let scratch = Scratch::temporary()?;
-        let cargo = Cargo::new(access, toolchain, scratch.path().join("cargo"), folder)?;
+        let cargo = Cargo::new(access, toolchain)?;
         let ask = |tree: &Tree| {
-            tree.write_to(&cargo.tree())?;
-            let mut metadata = cargo.sealed();
-            process::stdout_of(
-                metadata
-                    .args(["metadata", "--no-deps", "--format-version=1", "--manifest-path"])
-                    .arg(cargo.manifest_path()),
-                b"",
-                "reading the workspace",
-            )
+            put_tree(&cargo, tree, folder)?;
+            let mut metadata = cargo.in_workspace("metadata", folder);
+            process::stdout_of(metadata.args(["--no-deps", "--format-version=1"]), b"", "reading the workspace")
         };
-        let output = ask(&skeleton(tree)).or_else(|_| ask(tree))?;
+        let output = ask(&tree.outline()).or_else(|_| ask(tree))?;
         let metadata: Metadata = serde_json::from_slice(&output)
             .map_err(|error| Error::new(Code::ToolFailed, format!("cargo metadata: {error}")))?;
         // A member that carries a lock of its own is not the workspace.
         let root = metadata.workspace_root.strip_prefix(cargo.tree()).map(|root| root.as_str());
         match root {
             Ok(root) if root != folder => Self::read(access, tree, root, settings),
-            Ok(_) => Ok(Self { folder: folder.to_owned(), members: metadata.packages, cargo, _scratch: scratch }),
+            Ok(_) => Ok(Self { folder: folder.to_owned(), members: metadata.packages, cargo }),
             Err(_) => {
                 fail!(WorkspaceUnclear, "{} belongs to a workspace outside the source", join(folder, "Cargo.toml"))
             }
@@ -116,14 +112,9 @@ impl Workspace {
     pub(super) fn resolve(&self, tree: &Tree) -> Result<Vec<u8>> {
         let cargo = &self.cargo;
         cargo.share_downloads()?;
-        tree.write_to(&cargo.tree())?;
-        let output = cargo.with_network(|update| {
-            process::output(update.args(["update", "--workspace", "--manifest-path"]).arg(cargo.manifest_path()), b"")
-        })?;
-        if !output.status.success() {
-            return Err(cargo.resolution_failure("resolving the workspace", &output.stderr));
-        }
-        Ok(fs_err::read(cargo.manifest_path().with_file_name("Cargo.lock"))?)
+        put_tree(cargo, tree, &self.folder)?;
+        cargo.run(cargo.in_workspace("update", &self.folder).arg("--workspace"), "resolving the workspace")?;
+        Ok(fs_err::read(cargo.tree().join(&self.folder).join("Cargo.lock"))?)
     }
 
     fn bins(&self) -> impl Iterator<Item = (&Package, &Target)> {
@@ -187,19 +178,8 @@ impl Workspace {
     }
 }
 
-/// The manifests and configuration, and empty files where cargo finds targets by their names.
-fn skeleton(tree: &Tree) -> Tree {
-    let empty = Entry::new(Kind::File, []);
-    let pick = |(path, entry): (&TreePath, &Entry)| {
-        let name = path.file_name();
-        let mut above = path.bytes().rsplit(|&byte| byte == b'/').skip(1);
-        let folder = above.next().unwrap_or_default();
-        if entry.kind == Kind::Link || folder == b".cargo" || matches!(name, b"Cargo.toml" | b"Cargo.lock") {
-            return Some((path.clone(), entry.clone()));
-        }
-        let is_target = matches!(name, b"lib.rs" | b"main.rs" | b"build.rs")
-            || (name.ends_with(b".rs") && matches!(folder, b"bin" | b"tests" | b"examples" | b"benches"));
-        is_target.then(|| (path.clone(), empty.clone()))
-    };
-    tree.iter().filter_map(pick).collect()
+fn put_tree(cargo: &Cargo, tree: &Tree, workspace: &str) -> Result<()> {
+    files::remove_tree(&cargo.tree())?;
+    tree.write_to(&cargo.tree())?;
+    cargo.follow(&config::Upstream::read(&cargo.tree(), workspace)?)
 }

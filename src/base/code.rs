@@ -63,13 +63,15 @@ codes! {
     ToolFailed = "tool-failed", Failed, "git, cargo or one of the pin's commands failed.",
         "Mend what its output names.";
     BuildFailed = "build-failed", Failed, "The SDK did not compile.",
-        "Mend the patch in a tree from `gateway-install checkout`.";
+        "Mend what the compiler names. `gateway-install checkout` gives a tree to try it in.";
     GitCommitGone = "git-commit-gone", Failed, "A git dependency lacks the commit that the lock names.",
         "Point cargo at a mirror that has the commit, or patch the lock.";
     ProbeInconclusive = "probe-inconclusive", Failed, "The executable could not be probed.",
         "Check its arguments, its variables and the provider id against the transcript.";
     SpawnFailed = "spawn-failed", Failed, "The verified executable could not be started.",
         "Check its interpreter or loader, and the file system's mount options.";
+    SandboxMissing = "sandbox-missing", Failed, "This machine offers no sandbox for upstream's code.",
+        "Allow user namespaces or Landlock. To run upstream's code as you, give `--no-sandbox`, which the manifest records.";
     Usage = "usage", Usage, "The command line is wrong.",
         "See `gateway-install --help`.";
     RevisionUnknown = "revision-unknown", Usage, "No pin or source has that revision.",
@@ -122,6 +124,8 @@ codes! {
         "Install a build whose pin declares it.";
     WrongPlatform = "wrong-platform", Refused, "The artifact is for another platform.",
         "Install a build for this platform.";
+    CannotStart = "cannot-start", Refused, "This machine lacks a loader, a library or a symbol version that the artifact needs.",
+        "Install what it names, or build on an older system or for a static target.";
     FileMissing = "file-missing", Refused, "A file that the manifest lists is missing.",
         "Install again to restore the artifact.";
     FileUnlisted = "file-unlisted", Refused, "There is a file that the manifest does not list.",
@@ -173,7 +177,7 @@ codes! {
     CheckFailed = "check-failed", Refused, "One of the pin's checks failed.",
         "Mend the patch or the check.";
     RebuildDiffers = "rebuild-differs", Refused, "A second build gave other files.",
-        "Compare the toolchains, and look for a build script that reads the time or its own path.";
+        "Install with `--build` to put a new build in its place. If two new builds differ, look for a build script that reads the time.";
     BundleMissing = "bundle-missing", Refused, "There is no bundle or directory at that path.",
         "Check that the release step wrote it.";
     BundleUnvouched = "bundle-unvouched", Refused, "A bundle was offered with nothing to trust it by.",

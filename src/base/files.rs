@@ -1,7 +1,18 @@
 //! Small operations on files and directories.
 
-use super::error::if_found;
-use std::{fs::Permissions, io, os::unix::fs::PermissionsExt, path::Path};
+use super::{
+    digest::{Fields, Sha256},
+    error::if_found,
+};
+use std::{
+    fs::Permissions,
+    io,
+    os::unix::{
+        ffi::OsStrExt,
+        fs::{MetadataExt, PermissionsExt},
+    },
+    path::Path,
+};
 use walkdir::WalkDir;
 
 pub(crate) fn set_mode(path: &Path, mode: u32) -> io::Result<()> {
@@ -31,4 +42,43 @@ pub(crate) fn remove_tree(path: &Path) -> io::Result<()> {
         }
         removed => removed,
     }
+}
+
+/// A digest of what `stat` says of everything below `roots`. No write leaves it as it was, because
+/// nobody can choose a file's change time.
+pub(crate) fn stamp<'a>(roots: impl IntoIterator<Item = &'a Path>, is_skipped: impl Fn(&Path) -> bool) -> Sha256 {
+    let mut fields = Fields::default();
+    for root in roots {
+        let is_wanted = |entry: &walkdir::DirEntry| !(entry.file_type().is_dir() && is_skipped(entry.path()));
+        for entry in walk(root).sort_by_file_name().into_iter().filter_entry(is_wanted).flatten() {
+            fields.field(entry.path().as_os_str().as_bytes());
+            if let Some(found) = std::fs::symlink_metadata(entry.path()).ok().filter(|found| !found.is_dir()) {
+                fields.field(format!("{} {} {} {}", found.len(), found.mtime(), found.ctime(), found.ctime_nsec()));
+            }
+        }
+    }
+    fields.finish()
+}
+
+/// Copies directories, files and links. `to` must not exist.
+pub(crate) fn copy_tree(from: &Path, to: &Path) -> io::Result<()> {
+    fs_err::create_dir_all(to.parent().unwrap_or(to))?;
+    for entry in walk(from) {
+        let entry = entry?;
+        let copy = to.join(entry.path().strip_prefix(from).expect("it lies below the root"));
+        if entry.file_type().is_dir() {
+            fs_err::create_dir(copy)?;
+        } else if entry.file_type().is_symlink() {
+            fs_err::os::unix::fs::symlink(fs_err::read_link(entry.path())?, copy)?;
+        } else {
+            fs_err::copy(entry.path(), copy)?;
+        }
+    }
+    Ok(())
+}
+
+/// Makes `path` an empty directory, whatever stood there.
+pub(crate) fn reset_directory(path: &Path) -> io::Result<()> {
+    remove_tree(path)?;
+    fs_err::create_dir_all(path)
 }

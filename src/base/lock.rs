@@ -8,7 +8,9 @@ use std::{
     path::Path,
 };
 
-pub(crate) struct Lock(File);
+pub(crate) struct Lock {
+    _file: File,
+}
 
 impl Lock {
     pub(crate) fn wait(path: &Path, purpose: &str, progress: &dyn Progress) -> Result<Self> {
@@ -34,12 +36,7 @@ impl Lock {
     fn signed(mut file: File) -> Self {
         // A full disk must not stop `gc` from taking a lock.
         _ = writeln!(file, "{:<10}", std::process::id());
-        Self(file)
-    }
-
-    /// Another descriptor that keeps the lock held.
-    pub(crate) fn share(&self) -> Result<File> {
-        Ok(self.0.try_clone()?)
+        Self { _file: file }
     }
 }
 

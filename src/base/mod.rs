@@ -6,6 +6,7 @@ pub(crate) mod document;
 pub(crate) mod error;
 pub(crate) mod hold;
 pub(crate) mod input;
+pub(crate) mod links;
 pub(crate) mod names;
 pub(crate) mod platform;
 #[allow(unsafe_code)]

@@ -36,6 +36,9 @@ pub(super) struct Arguments {
     /// Install this bundle instead of building; GATEWAY_TOKEN is sent as a bearer token
     #[arg(long, value_name = "FILE|URL")]
     pub(super) from: Option<String>,
+    /// Build from nothing, even if the pin is installed
+    #[arg(long, conflicts_with = "from")]
+    pub(super) build: bool,
     #[command(flatten)]
     pub(super) global: Global,
 }
@@ -58,6 +61,9 @@ pub(super) struct Global {
     /// Use only what is cached or on disk
     #[arg(long, global = true)]
     pub(super) offline: bool,
+    /// Run upstream's code unconfined, as you; the manifest records it
+    #[arg(long, global = true, env = "GATEWAY_NO_SANDBOX", value_parser = clap::builder::BoolishValueParser::new())]
+    pub(super) no_sandbox: bool,
     /// How many compilers run at once [default: one for each core]
     #[arg(long, short, global = true, value_name = "N", value_parser = clap::value_parser!(u32).range(1..))]
     pub(super) jobs: Option<u32>,

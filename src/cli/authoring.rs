@@ -15,7 +15,6 @@ use crate::{
     probe::Capability,
     project::Project,
     source::patch::Outcome,
-    verifier::manifest::LaunchSettings,
 };
 
 pub(super) fn pin(context: &Context, project: &Project, args: args::Pin, report: &mut Report) -> Result<()> {
@@ -125,33 +124,38 @@ pub(super) fn checkout(context: &Context, project: &Project, args: args::Checkou
 
 pub(super) fn probe(context: &Context, project: &Project, args: args::Probe, report: &mut Report) -> Result<()> {
     probe::check_provable(&args.capabilities, &[])?;
-    let mut launch = match &args.sdk_rev {
-        Some(wanted) => project.get(wanted)?.pin.launch,
-        None => LaunchSettings::default(),
+    let (mut launch, grants) = match &args.sdk_rev {
+        Some(wanted) => project.get(wanted).map(|found| (found.pin.launch, found.pin.build.sandbox))?,
+        None => Default::default(),
     };
     args.start.apply_to(&mut launch)?;
     let on_path = || which::which(&args.executable).ok().filter(|_| !args.executable.exists());
     let executable = std::path::absolute(on_path().as_ref().unwrap_or(&args.executable))?;
     let subject = probe::Subject { executable, launch };
     let transcripts = args.transcripts.as_deref();
-    let options = probe::Options {
+    let options = probe::Options { transcripts, keeps_passing: transcripts.is_some(), control: args.control };
+    let sandbox = context.sandbox(project, &grants)?;
+    let bench = probe::Bench {
+        sandbox: &sandbox,
+        readable: sandbox.package_of(&subject.executable),
         timeout: context.probe_timeout,
-        transcripts,
-        keeps_passing: transcripts.is_some(),
-        control: args.control,
     };
+    let mut findings = probe::Findings::default();
+    let mut passed = Vec::new();
     for capability in args.capabilities.iter().filter_map(|name| Capability::named(name)) {
-        context.progress.say(&format!("Probing {}", capability.name()));
-        for scenario in probe::probe(capability, &subject, Scratch::temporary()?.path(), &options)? {
-            report.line(format!(
-                "passed  {}{}: {scenario}",
-                capability.name(),
-                if args.control { " (control)" } else { "" }
-            ));
+        let name = capability.name();
+        context.progress.say(&format!("Probing {name}"));
+        let outcome = probe::probe(capability, &subject, &bench, Scratch::temporary()?.path(), &options);
+        if let Ok(scenarios) = &outcome {
+            passed.push(name);
+            for scenario in scenarios {
+                report.line(format!("passed  {name}{}: {scenario}", if args.control { " (control)" } else { "" }));
+            }
         }
+        findings.add(name, outcome.map(drop))?;
     }
-    report.set("executable", subject.executable);
+    report.set("executable", &subject.executable);
     // A control shows that the probe works, and proves nothing of the executable.
-    report.set(if args.control { "controls" } else { "capabilities" }, args.capabilities);
-    Ok(())
+    report.set(if args.control { "controls" } else { "capabilities" }, passed);
+    findings.finish(&subject.executable)
 }

@@ -2,6 +2,7 @@
 
 mod args;
 mod authoring;
+mod helpers;
 mod hosting;
 mod output;
 mod releasing;
@@ -16,9 +17,8 @@ use std::{env, ffi::OsString, path::Path, process::ExitCode, time::Duration};
 
 /// Runs the command that this process was given.
 pub fn main() -> ExitCode {
-    if let Some(error) = crate::compile::wrapper::take_over() {
-        output::to_stderr(&format!("gateway-install: the compiler did not start: {error}"));
-        return ExitCode::FAILURE;
+    if let Some(status) = helpers::take_over() {
+        return status;
     }
     let arguments = match Arguments::try_parse() {
         Ok(arguments) => arguments,
@@ -38,8 +38,8 @@ pub fn main() -> ExitCode {
 
 /// A command fills `report` as it goes, so that a failure can still show what was found.
 fn run(arguments: Arguments, terminal: &Terminal, report: &mut Report) -> Result<()> {
-    let Arguments { command, expect, from, global } = arguments;
-    if command.is_some() && (from.is_some() || expect != args::Expectations::default()) {
+    let Arguments { command, expect, from, build, global } = arguments;
+    if command.is_some() && (from.is_some() || build || expect != args::Expectations::default()) {
         fail!(Usage, "a command's own options go after its name");
     }
     let store = match (global.store, &command) {
@@ -54,6 +54,7 @@ fn run(arguments: Arguments, terminal: &Terminal, report: &mut Report) -> Result
     let context = Context {
         store,
         offline: global.offline,
+        no_sandbox: global.no_sandbox,
         jobs: global.jobs,
         probe_timeout: Duration::from_secs(global.probe_timeout.into()),
         progress: terminal,
@@ -61,7 +62,7 @@ fn run(arguments: Arguments, terminal: &Terminal, report: &mut Report) -> Result
     let project = &crate::project::Project::at(global.project.as_deref().unwrap_or(Path::new(".")));
     let context = &context;
     match command {
-        None => releasing::install(context, project, expect, from, report),
+        None => releasing::install(context, project, expect, from, build, report),
         Some(Command::Pin(args)) => authoring::pin(context, project, args, report),
         Some(Command::Checkout(args)) => authoring::checkout(context, project, args, report),
         Some(Command::Probe(args)) => authoring::probe(context, project, args, report),

@@ -22,6 +22,7 @@ pub(super) fn install(
     project: &Project,
     expectations: Expectations,
     from: Option<String>,
+    from_nothing: bool,
     report: &mut Report,
 ) -> Result<()> {
     let Some(revision) = expectations.sdk_rev.clone() else {
@@ -34,7 +35,7 @@ pub(super) fn install(
             if expect.vouches_for_manifest() {
                 fail!(Usage, "--key and --manifest-sha256 vouch for a bundle; give it with --from");
             }
-            install::build::install(context, project, &project.recipe(&revision)?, expect)?
+            install::build::install(context, project, &project.recipe(&revision)?, expect, from_nothing)?
         }
     };
     report.artifact(&record, &directory);
@@ -75,6 +76,13 @@ pub(super) fn export(context: &Context, project: &Project, args: Export, report:
     }
     let candidate = context.store.select(&args.expect.resolve(project)?)?.ok_or_else(|| absent(context))?;
     let artifact = Arc::new(candidate).verify(Depth::Both)?;
+    let manifest = &artifact.record().manifest;
+    if manifest.build.is_some() && manifest.sandbox.is_none() {
+        let install = format!("gateway-install --sdk-rev {}", manifest.label());
+        context.progress.say(&format!(
+            "Warning: release 0.1.0 built this, and may have missed a patch. `{install}` builds it anew."
+        ));
+    }
     context.progress.say(&format!("Writing {}", args.out.display()));
     release::export::export(&artifact, &keys, &args.out)?;
     report.artifact(artifact.record(), artifact.path());

@@ -1,48 +1,73 @@
-//! Compiling a patched tree, in a directory that later builds reuse.
+//! From a patched tree to executables.
+//!
+//! Every build starts in an empty directory, and has two passes. The first compiles the packages from
+//! registries and git, in a sandbox that does not show the tree, so nothing in the tree can shape them.
+//! Only what that pass made is kept for later builds. The second pass compiles all that is left.
 
+mod commands;
+mod downloads;
+mod failure;
+mod git_directory;
+mod place;
+mod reuse;
 mod run;
-mod stale;
+mod sources;
+mod units;
 pub(crate) mod wrapper;
 
 use crate::{
-    Result, Sha256,
-    base::{
-        files::{remove_tree, set_mode},
-        lock::Lock,
-        scratch::Scratch,
-    },
+    Code, Error, Result,
+    base::{files, wording::list},
     outside::{
-        cargo::{Cargo, Toolchain},
-        process,
+        cargo::{Toolchain, config},
+        sandbox::Sandbox,
     },
-    project::pin::{Build, Pin},
+    project::pin::Pin,
     source::{
-        fetch::Fetcher,
+        fetch::{Fetcher, Upstream},
         lockfile::{Lockfile, LockfilePath},
+        toolchain::Wanted,
         tree::Tree,
     },
-    store::Cache,
 };
+pub(crate) use place::Part;
+use place::Place;
 use std::{
-    collections::{BTreeSet, HashMap},
+    collections::BTreeSet,
+    fs::File,
+    io,
     path::{Path, PathBuf},
-    process::Command,
 };
 
-pub(crate) struct Builder<'a> {
-    pub(crate) fetcher: &'a Fetcher<'a>,
-    jobs: Option<u32>,
+/// What to build, and under which conditions.
+pub(crate) struct Request<'a> {
     pub(crate) pin: &'a Pin,
+    pub(crate) upstream: &'a Upstream,
+    /// Upstream's tree with the patches and the lock repair.
     pub(crate) tree: &'a Tree,
-    pub(crate) cargo: Cargo,
-    pub(crate) locked: Lockfile,
-    lock: &'a Lock,
-    uses_sccache: bool,
+    pub(crate) fetcher: &'a Fetcher<'a>,
+    pub(crate) sandbox: &'a Sandbox,
+    pub(crate) jobs: Option<u32>,
+    /// Takes nothing from an earlier build.
+    pub(crate) from_nothing: bool,
+}
+
+/// A tree that is laid out for cargo. Its directory goes when this is dropped.
+pub(crate) struct Builder<'a> {
+    pub(crate) request: Request<'a>,
+    pub(crate) toolchain: Toolchain,
+    pub(crate) lockfile: Lockfile,
+    /// The targets and components that the source asks for and the toolchain lacks.
+    missing_parts: Vec<String>,
+    config: config::Upstream,
+    /// Folders of the caller's that stand in for a registry.
+    vendored: Vec<PathBuf>,
+    pub(crate) place: Place,
 }
 
 pub(crate) struct Built {
     /// In the pin's order.
-    pub(crate) executables: Vec<PathBuf>,
+    pub(crate) executables: Vec<File>,
     pub(crate) target: String,
     pub(crate) compiled: Vec<String>,
     /// `cargo tree` of what was built: each line is a depth, a package, `|` and a licence.
@@ -50,232 +75,104 @@ pub(crate) struct Built {
 }
 
 impl<'a> Builder<'a> {
-    pub(crate) fn incremental(
-        fetcher: &'a Fetcher,
-        jobs: Option<u32>,
-        pin: &'a Pin,
-        tree: &'a Tree,
-        lock: &'a Lock,
-    ) -> Result<Self> {
-        let toolchain = toolchain(fetcher, pin, tree)?;
-        let home = fetcher.writer.cache(Cache::Builds)?.join(format!(
-            "{}@{:.16}",
-            pin.name,
-            reuse_key(&pin.build, &toolchain, tree)
-        ));
-        Ok(Self { uses_sccache: pin.build.sccache, ..Self::at(fetcher, jobs, pin, tree, lock, toolchain, home)? })
-    }
-
-    pub(crate) fn from_nothing(
-        fetcher: &'a Fetcher,
-        jobs: Option<u32>,
-        pin: &'a Pin,
-        tree: &'a Tree,
-        lock: &'a Lock,
-        scratch: &Scratch,
-    ) -> Result<Self> {
-        Self::at(fetcher, jobs, pin, tree, lock, toolchain(fetcher, pin, tree)?, scratch.path().join("build"))
-    }
-
-    fn at(
-        fetcher: &'a Fetcher,
-        jobs: Option<u32>,
-        pin: &'a Pin,
-        tree: &'a Tree,
-        lock: &'a Lock,
-        toolchain: Toolchain,
-        home: PathBuf,
-    ) -> Result<Self> {
-        let cargo = Cargo::new(fetcher.cargo_access(), toolchain, home, pin.build.workspace())?;
-        let locked = Lockfile::parse(&LockfilePath::of(pin.build.workspace())?.read(tree)?)?;
-        Ok(Self { fetcher, jobs, pin, tree, cargo, locked, lock, uses_sccache: false })
-    }
-
-    pub(crate) fn build(&self) -> Result<Built> {
-        let Self { fetcher, pin, cargo, .. } = self;
+    pub(crate) fn prepare(request: Request<'a>) -> Result<Self> {
+        let Request { pin, tree, fetcher, sandbox, .. } = request;
+        let (toolchain, missing_parts) = toolchain(pin, tree, !fetcher.offline)?;
         fetcher.progress.say(&format!(
             "Building {} {} with Rust {}",
             pin.name,
             pin.version,
-            cargo.toolchain.field("release")
+            toolchain.field("release")
         ));
-        cargo.share_downloads()?;
-        for scratch in ["tmp", "user"].map(|name| cargo.home.join(name)) {
-            remove_tree(&scratch)?;
-            fs_err::create_dir(scratch)?;
-        }
-        let stale = stale::sync_tree(self.tree, cargo, &self.target_directory())?;
-        self.place_build_files()?;
-        let dependencies = self.download()?;
-        wrapper::install(&cargo.home, &self.wrapper_settings()?)?;
-        stale.clean(&self.locked, |packages| {
-            let mut clean = self.command("clean");
-            clean.args(packages.iter().flat_map(|name| ["--package", name]));
-            process::stdout_of(&mut clean, b"", "cargo clean").map(drop)
-        })?;
-        if self.uses_sccache {
-            // The server gets the caller's variables, with its storage's secrets. Build scripts don't.
-            process::output(Command::new("sccache").arg("--start-server"), b"")?;
-        }
-
-        let mut build = self.command("build");
-        self.select_packages(&mut build).arg("--message-format=json-render-diagnostics");
-        build.args(pin.build.executables.iter().flat_map(|executable| ["--bin", &executable.name]));
-        let (mut by_name, compiled): (HashMap<String, PathBuf>, _) = self.compile(build)?;
-        let missing = |name: &str| {
-            crate::Error::new(crate::Code::BuildFailed, format!("cargo did not report the executable {name}"))
-        };
-        let executables = pin
-            .build
-            .executables
-            .iter()
-            .map(|wanted| by_name.remove(&*wanted.name).ok_or_else(|| missing(&wanted.name)));
-        let executables: Vec<PathBuf> = executables.collect::<Result<_>>()?;
-        Ok(Built { target: self.target_of(&executables[0]), executables, compiled, dependencies })
+        let place = Place::take(&pin.name, sandbox, fetcher.writer, fetcher.progress)?;
+        tree.write_to(&place.real(Part::Tree))?;
+        git_directory::write(&place.real(Part::Tree), request.upstream, tree, fetcher)?;
+        place_pinned_files(pin, fetcher, &place)?;
+        let config = config::Upstream::read(&place.real(Part::Tree), pin.build.workspace())?;
+        let lockfile = LockfilePath::of(pin.build.workspace())?.parse(tree)?;
+        Ok(Self { request, toolchain, lockfile, missing_parts, config, vendored: Vec::new(), place })
     }
 
-    fn target_directory(&self) -> PathBuf {
-        self.cargo.home.join("target")
+    pub(crate) fn build(&mut self) -> Result<Built> {
+        let dependencies = self.get_dependencies()?;
+        let mut compiled = BTreeSet::new();
+        self.build_outside_packages(&mut compiled)?;
+        let paths = self.build_the_rest(&mut compiled)?;
+        self.warn_of_overwritten_patches();
+        Ok(Built {
+            executables: paths.iter().map(|path| self.place.open_output(path)).collect::<Result<_>>()?,
+            target: self.target_of(&paths[0]),
+            compiled: compiled.into_iter().collect(),
+            dependencies,
+        })
+    }
+
+    /// Gives the executables' paths, in the pin's order.
+    fn build_the_rest(&self, compiled: &mut BTreeSet<String>) -> Result<Vec<PathBuf>> {
+        let mut command = self.build_command(Part::Tree)?;
+        // Unconfined, the compilers can reach the caller's own server, with its remote storage.
+        let sccache = self.sccache()?.filter(|_| !self.request.sandbox.is_on());
+        if let Some(program) = &sccache {
+            reuse::use_callers_sccache(program, &mut command)?;
+        }
+        self.install_wrapper(sccache)?;
+        let pass = self.compile(&command, &self.reach(Part::Tree), "build", compiled)?;
+        if let Some(failed) = pass.failure {
+            return Err(self.explain(failed, Code::BuildFailed));
+        }
+        let missing = |name: &str| Error::new(Code::BuildFailed, format!("cargo did not report the executable {name}"));
+        let wanted = self.request.pin.build.executables.iter();
+        wanted
+            .map(|wanted| pass.executables.get(wanted.name.as_str()).cloned().ok_or_else(|| missing(&wanted.name)))
+            .collect()
+    }
+
+    /// A build script may make a checked-in file anew, as it would in a clone.
+    fn warn_of_overwritten_patches(&self) {
+        let Request { upstream, tree, fetcher, .. } = self.request;
+        let root = self.place.real(Part::Tree);
+        let mut overwritten = upstream.tree.changed_paths(tree);
+        overwritten.retain(|path| !tree.is_on_disk(path, &root));
+        if !overwritten.is_empty() {
+            let files = list(overwritten);
+            fetcher
+                .progress
+                .say(&format!("Warning: the build overwrote what a patch wrote in {files}; patch its input instead"));
+        }
     }
 
     /// Upstream's configuration can choose a target too, and cargo then names a folder after it.
     fn target_of(&self, executable: &Path) -> String {
-        let below = executable.strip_prefix(self.target_directory()).unwrap_or(Path::new(""));
+        let below = executable.strip_prefix(self.place.seen(Part::Target)).unwrap_or(Path::new(""));
         match below.iter().collect::<Vec<_>>()[..] {
             [triple, _profile, _name] => triple.to_string_lossy().into_owned(),
-            _ => self.cargo.toolchain.field("host").to_owned(),
+            _ => self.toolchain.field("host").to_owned(),
         }
-    }
-
-    /// `cargo tree` downloads just what the build needs, and lists it with its licences.
-    fn download(&self) -> Result<String> {
-        let output = self.cargo.with_network(|tree| {
-            tree.args([
-                "tree",
-                "--locked",
-                "--edges=normal,build",
-                "--prefix=depth",
-                "--format={p}|{l}",
-                "--manifest-path",
-            ]);
-            tree.arg(self.cargo.manifest_path()).args(self.target_option());
-            process::output(self.select_packages(tree), b"")
-        })?;
-        if !output.status.success() {
-            return Err(self.cargo.resolution_failure("getting the locked dependencies", &output.stderr));
-        }
-        Ok(String::from_utf8_lossy(&output.stdout).into_owned())
-    }
-
-    fn target_option(&self) -> Option<String> {
-        self.pin.build.target.as_ref().map(|target| format!("--target={target}"))
-    }
-
-    fn select_packages<'c>(&self, command: &'c mut Command) -> &'c mut Command {
-        let build = &self.pin.build;
-        let packages: BTreeSet<&str> = build.executables.iter().map(|executable| &*executable.package).collect();
-        command.args(
-            packages
-                .into_iter()
-                .map(|name| format!("--package={}", self.locked.spec_of(name).as_deref().unwrap_or(name))),
-        );
-        command.args(build.features.iter().map(|feature| format!("--features={feature}")));
-        command.args(build.no_default_features.then_some("--no-default-features"))
-    }
-
-    fn build_files(&self) -> impl Iterator<Item = (&crate::project::pin::ExtraFile, &str, PathBuf)> {
-        self.pin.build.files.iter().filter_map(|file| {
-            let variable = file.variable.as_deref()?;
-            Some((file, variable, self.cargo.home.join("files").join(variable).join(file.file_name())))
-        })
-    }
-
-    fn place_build_files(&self) -> Result<()> {
-        for (file, _, path) in self.build_files() {
-            // Writing it again would make cargo run the build script again.
-            if std::fs::File::open(&path).and_then(|found| crate::base::digest::sha256_of_file(&found)).ok()
-                != file.sha256
-            {
-                let (mut content, _) = self.fetcher.extra_file(&file.source, self.pin.label(), file.sha256)?;
-                fs_err::create_dir_all(path.parent().unwrap_or(&path))?;
-                std::io::copy(&mut content, &mut fs_err::File::create(&path)?)?;
-            }
-            set_mode(&path, if file.executable { 0o755 } else { 0o644 })?;
-        }
-        Ok(())
-    }
-
-    fn wrapper_settings(&self) -> Result<wrapper::Settings> {
-        let toolchain = &self.cargo.toolchain;
-        let inner = if self.uses_sccache { Some("sccache".into()) } else { self.cargo.upstream_wrapper()? };
-        Ok(wrapper::Settings {
-            // Upstream may ask for sccache on behalf of its own developers. Here the pin decides.
-            inner: inner.filter(|program: &PathBuf| self.uses_sccache || !program.ends_with("sccache")),
-            rustflags: self.pin.build.rustflags.clone(),
-            standard_library: (
-                toolchain.sysroot.join("lib/rustlib/src/rust"),
-                format!("/rustc/{}", toolchain.field("commit-hash")),
-            ),
-            renames_symbols: has_packages_outside(self.tree, self.pin.build.workspace()),
-        })
-    }
-
-    /// A cargo command that may compile.
-    fn command(&self, subcommand: &str) -> Command {
-        let Self { pin, cargo, .. } = self;
-        let mut command = cargo.sealed();
-        command.args([subcommand, "--locked", "--profile", pin.build.profile()]).args(self.target_option());
-        command.arg("--manifest-path").arg(cargo.manifest_path()).arg("--target-dir").arg(self.target_directory());
-        command.args(self.jobs.map(|jobs| format!("--jobs={jobs}")).filter(|_| subcommand != "clean"));
-        command.env("TMPDIR", cargo.home.join("tmp")).envs(pin.build.env.iter().map(|(name, value)| (&**name, value)));
-        command.envs(self.build_files().map(|(_, variable, path)| (variable, path)));
-        if self.uses_sccache {
-            command.envs(
-                ["SCCACHE_SERVER_PORT", "SCCACHE_SERVER_UDS"]
-                    .into_iter()
-                    .filter_map(|name| Some((name, std::env::var_os(name)?))),
-            );
-        }
-        wrapper::apply(&cargo.home, &mut command);
-        command
     }
 }
 
-fn toolchain(fetcher: &Fetcher, pin: &Pin, tree: &Tree) -> Result<Toolchain> {
-    crate::source::toolchain::for_tree(tree, pin.build.workspace(), pin.build.toolchain.as_deref(), !fetcher.offline)
+/// The toolchain, and the parts that it still lacks.
+fn toolchain(pin: &Pin, tree: &Tree, may_install: bool) -> Result<(Toolchain, Vec<String>)> {
+    let mut wanted = Wanted::of(tree, pin.build.workspace(), pin.build.toolchain.as_ref())?;
+    wanted.targets.extend(pin.build.target.clone());
+    let toolchain = Toolchain::find(wanted.channel.as_deref(), may_install)?;
+    let missing = || wanted.parts().filter(|part| !toolchain.has(part)).collect::<Vec<_>>();
+    if may_install {
+        toolchain.add(&missing())?;
+    }
+    let missing = missing();
+    Ok((toolchain, missing))
 }
 
-fn has_packages_outside(tree: &Tree, workspace: &str) -> bool {
-    tree.paths().any(|path| path.file_name() == b"Cargo.toml" && !AsRef::<Path>::as_ref(path).starts_with(workspace))
-}
-
-/// Builds share a directory unless they differ in something that cargo would not notice.
-fn reuse_key(build: &Build, toolchain: &Toolchain, tree: &Tree) -> Sha256 {
-    // Every field is named, so that a new one does not compile until someone decides on it.
-    let Build {
-        workspace,
-        rustflags,
-        env,
-        files,
-        profile,
-        features: _,
-        no_default_features: _,
-        target,
-        toolchain: _,
-        sccache: _,
-        after: _,
-        executables: _,
-    } = build;
-    let files: Vec<_> =
-        files.iter().filter(|file| file.variable.is_some()).map(|file| (&file.variable, file.sha256)).collect();
-    let c_compiler = process::output(Command::new("cc").arg("--version").env("LC_ALL", "C"), b"")
-        .map(|output| output.stdout)
-        .unwrap_or_default();
-    let is_config = |path: &[u8]| path.ends_with(b".cargo/config.toml") || path.ends_with(b".cargo/config");
-    let configs: Vec<_> =
-        tree.iter().filter(|(path, _)| is_config(path.bytes())).map(|(_, entry)| entry.digest).collect();
-    // A package is cleaned for one profile and target, so each pair has a directory.
-    let layout = (workspace, profile, target, has_packages_outside(tree, build.workspace()), configs);
-    let key = (env!("CARGO_PKG_VERSION"), &toolchain.version, c_compiler, layout, rustflags, env, files);
-    Sha256::of(serde_json::to_vec(&key).expect("the key is plain data"))
+/// Copies in the extra files that build scripts get by a variable.
+fn place_pinned_files(pin: &Pin, fetcher: &Fetcher, place: &Place) -> Result<()> {
+    for file in &pin.build.files {
+        let Some(name) = file.name_for_build() else { continue };
+        let path = place.real(Part::Files).join(name);
+        let (mut content, _) = fetcher.extra_file(&file.source, pin.label(), file.sha256)?;
+        fs_err::create_dir_all(path.parent().unwrap_or(&path))?;
+        io::copy(&mut content, &mut fs_err::File::create(&path)?)?;
+        files::set_mode(&path, if file.executable { 0o755 } else { 0o644 })?;
+    }
+    Ok(())
 }

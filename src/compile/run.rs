@@ -1,123 +1,109 @@
 //! Runs cargo's long commands: progress to the terminal, everything else to a log.
 
-use super::{Builder, wrapper};
-use crate::{
-    Code, Error, Result,
-    outside::{process, process::Group},
-    store::Cache,
-};
+use super::{Builder, Part, failure::Failure, units::Units};
+use crate::{Code, Result, base::input::MIB, outside::sandbox::Reach, store::Cache};
 use cargo_metadata::Message;
 use std::{
     collections::{BTreeSet, HashMap},
-    io::{BufRead, BufReader, Write},
+    io::{self, BufRead, BufReader, Read, Write},
     path::PathBuf,
-    process::{Command, Stdio},
+    process::Command,
 };
 
-const ERROR_LINES: usize = 60;
-const NEARLY_FULL: u64 = 16 << 20;
+/// A longer line is taken in parts.
+const MAX_LINE_BYTES: u64 = 16 * MIB;
+
+/// What one `cargo build` did.
+#[derive(Default)]
+pub(super) struct Pass {
+    pub(super) executables: HashMap<String, PathBuf>,
+    /// What cargo finished, or found finished.
+    pub(super) units: Units,
+    pub(super) failure: Option<Failure>,
+}
 
 impl Builder<'_> {
-    /// The executables by name, and the crates that were not fresh.
-    pub(super) fn compile(&self, command: Command) -> Result<(HashMap<String, PathBuf>, Vec<String>)> {
-        let mut executables = HashMap::new();
-        let mut compiled = BTreeSet::new();
-        self.run_logged(command, "build", Code::BuildFailed, |line| {
-            let Ok(Message::CompilerArtifact(artifact)) = serde_json::from_slice(line) else {
-                return line.starts_with(b"{");
-            };
-            if !artifact.fresh && !artifact.target.is_custom_build() {
-                compiled.insert(artifact.target.name.clone());
-                self.fetcher.progress.activity(&format!(
-                    "{} crates compiled, lately {}",
-                    compiled.len(),
-                    artifact.target.name
-                ));
-            }
-            if let Some(path) = artifact.executable.filter(|_| artifact.target.is_bin()) {
-                executables.insert(artifact.target.name, path.into());
+    /// Adds the crates that cargo compiles to `compiled`.
+    pub(super) fn compile(
+        &self,
+        command: &Command,
+        reach: &Reach,
+        what: &str,
+        compiled: &mut BTreeSet<String>,
+    ) -> Result<Pass> {
+        let mut pass = Pass::default();
+        let failure = self.run_logged(command, reach, what, |line| {
+            match serde_json::from_slice(line) {
+                Ok(Message::CompilerArtifact(artifact)) => {
+                    for file in &artifact.filenames {
+                        pass.units.add(&artifact.package_id.repr, file.as_ref());
+                    }
+                    let name = artifact.target.name.clone();
+                    if !artifact.fresh && !artifact.target.is_custom_build() {
+                        compiled.insert(name.clone());
+                        self.request
+                            .fetcher
+                            .progress
+                            .activity(&format!("{} crates compiled, lately {name}", compiled.len()));
+                    }
+                    if let Some(path) = artifact.executable.filter(|_| artifact.target.is_bin()) {
+                        pass.executables.insert(name, path.into());
+                    }
+                }
+                Ok(Message::BuildScriptExecuted(script)) => {
+                    pass.units.add(&script.package_id.repr, script.out_dir.as_ref())
+                }
+                Ok(_) => {}
+                Err(_) => return false,
             }
             true
         })?;
-        Ok((executables, compiled.into_iter().collect()))
+        Ok(Pass { failure, ..pass })
     }
 
     /// How many tests passed. It fails if any did not.
     pub(crate) fn test(&self, args: &[String]) -> Result<u32> {
-        if !self.fetcher.offline {
-            // Tests have dependencies that the build did not.
-            let output = self.cargo.with_network(|cargo| {
-                cargo.args([
-                    "fetch",
-                    "--locked",
-                    "--target",
-                    self.pin.build.target.as_deref().unwrap_or(self.cargo.toolchain.field("host")),
-                ]);
-                process::output(cargo.arg("--manifest-path").arg(self.cargo.manifest_path()), b"")
-            })?;
-            if !output.status.success() {
-                return Err(self.cargo.resolution_failure("cargo fetch", &output.stderr));
-            }
-        }
-        let mut command = self.command("test");
-        let mut passed = 0;
+        let mut command = self.compiling_command("test", Part::Tree)?;
         command.args(args);
-        self.run_logged(command, "test", Code::CheckFailed, |line| {
-            let count = line
-                .strip_prefix(b"test result: ok. ")
-                .and_then(|rest| str::from_utf8(rest).ok()?.split(' ').next()?.parse::<u32>().ok());
-            passed += count.unwrap_or(0);
+        let mut passed = 0;
+        let failure = self.run_logged(&command, &self.reach(Part::Tree), "test", |line| {
+            let summary = line.strip_prefix(b"test result: ok. ");
+            passed +=
+                summary.and_then(|rest| str::from_utf8(rest).ok()?.split(' ').next()?.parse::<u32>().ok()).unwrap_or(0);
             false
         })?;
-        Ok(passed)
+        match failure {
+            Some(failure) => Err(self.explain(failure, Code::CheckFailed)),
+            None => Ok(passed),
+        }
     }
 
-    /// Lines of stdout for which `consume` is false go to the log.
+    /// Lines for which `consume` is false go to the log.
     fn run_logged(
         &self,
-        mut command: Command,
+        command: &Command,
+        reach: &Reach,
         what: &str,
-        code: Code,
         mut consume: impl FnMut(&[u8]) -> bool,
-    ) -> Result<()> {
-        let path = self.fetcher.writer.cache(Cache::Logs)?.join(format!(
-            "{}@{}-{what}.log",
-            self.pin.name,
-            self.pin.label().as_file_name()
-        ));
-        let mut log = fs_err::File::create(&path)?;
-        self.fetcher.progress.activity("compiling");
-        let group = Group::new(Some(self.lock.share()?))?;
-        let _alias = wrapper::open_alias(&self.cargo.home)?;
-        let mut child = process::spawn(
-            group.adopt(&mut command).stdin(Stdio::null()).stdout(Stdio::piped()).stderr(log.file().try_clone()?),
-        )?;
-        for line in BufReader::new(child.stdout.take().expect("it is piped")).split(b'\n') {
-            let line = line?;
+    ) -> Result<Option<Failure>> {
+        let pin = self.request.pin;
+        let fetcher = self.request.fetcher;
+        let log_path =
+            fetcher.writer.cache(Cache::Logs)?.join(format!("{}@{}-{what}.log", pin.name, pin.label().as_file_name()));
+        let mut log = fs_err::File::create(&log_path)?;
+        fetcher.progress.activity("compiling");
+        // The sandbox gets a pipe, and never a file of the store.
+        let (output, writer) = io::pipe()?;
+        let mut running = self.request.sandbox.spawn(command, reach, writer.try_clone()?.into(), writer.into())?;
+        let mut output = BufReader::new(output);
+        let mut line = Vec::new();
+        while (&mut output).take(MAX_LINE_BYTES).read_until(b'\n', &mut line)? > 0 {
             if !consume(&line) {
-                log.write_all(&[&line[..], b"\n"].concat())?;
+                log.write_all(&line)?;
             }
+            line.clear();
         }
-        let status = child.wait()?;
-        if status.success() {
-            return Ok(());
-        }
-        let output = fs_err::read(&path)?;
-        let text = String::from_utf8_lossy(&output);
-        let from_error: Vec<&str> = text
-            .lines()
-            .skip_while(|line| !line.starts_with("error") && !line.starts_with("failures:"))
-            .take(ERROR_LINES)
-            .collect();
-        let shown = if from_error.is_empty() {
-            process::tail(&output)
-        } else {
-            crate::outside::redact::urls_in(&from_error.join("\n"))
-        };
-        // A full disk also keeps cargo's own words out of the log, and the compiler frees a little as it dies.
-        let is_nearly_full = rustix::fs::statvfs(&path).is_ok_and(|disk| disk.f_bavail * disk.f_frsize < NEARLY_FULL);
-        let is_full = text.contains("No space left on device") || (is_nearly_full && !text.contains(" --> "));
-        let message = format!("cargo {what} failed ({status}):\n{shown}\nThe full log is {}", path.display());
-        Err(Error::new(if is_full { Code::DiskFull } else { code }, message))
+        let status = running.warden.wait()?;
+        Ok((!status.success()).then(|| Failure { what: what.into(), status, log_path }))
     }
 }

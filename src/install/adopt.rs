@@ -12,6 +12,7 @@ use crate::{
         platform,
         wording::list,
     },
+    outside::{binary::Binary, sandbox::Sandbox},
     probe,
     project::{Project, pin::Check},
     store::Staged,
@@ -19,7 +20,6 @@ use crate::{
 };
 use std::{
     collections::BTreeSet,
-    io::Read,
     path::{Path, PathBuf},
 };
 
@@ -42,6 +42,7 @@ pub(crate) fn adopt(
     let pin = project.find(&revision)?.map(|found| found.pin).filter(|pin| pin.is_named(&revision));
     let mut launch = pin.as_ref().map(|pin| pin.launch.clone()).unwrap_or_default();
     adjust(&mut launch)?;
+    let grants = pin.as_ref().map(|pin| pin.build.sandbox.clone()).unwrap_or_default();
     let is_asked_for = |check: &Check| check.capability.as_ref().is_some_and(|name| capabilities.contains(name));
     let checks: Vec<Check> = pin.into_iter().flat_map(|pin| pin.checks).filter(is_asked_for).collect();
     probe::check_provable(&capabilities, &checks)?;
@@ -50,8 +51,12 @@ pub(crate) fn adopt(
     let found = list_files(&directory)?;
     let executable = choose_executable(&directory, &executable, &found)?;
     let name = name.map_or_else(|| name_of(&executable), Ok)?;
-    let target = target_of(&directory.join(&executable))?;
+    let target = Binary::read(&directory.join(&executable))?.platform();
     platform::check_runs_here(&target)?;
+
+    // Only a probe or a check runs any of these files.
+    let sandbox: Option<Sandbox> =
+        if capabilities.is_empty() { None } else { Some(context.sandbox(project, &grants)?) };
 
     let writer = context.writer()?;
     context.progress.say(&format!("Adopting {} files from {}", found.len(), directory.display()));
@@ -68,10 +73,13 @@ pub(crate) fn adopt(
         executable,
         capabilities: capabilities.iter().map(ToString::to_string).collect(),
         build: None,
+        sandbox: sandbox.as_ref().map(|sandbox| super::sandbox_record(sandbox, &grants)),
         launch: launch.for_manifest(),
         files,
     })?;
-    context.prover(&writer).prove(&staged, &record, &launch, &checks, None)?;
+    if let Some(sandbox) = &sandbox {
+        context.prover(&writer, sandbox).prove(&staged, &record, &launch, &checks, None)?;
+    }
     let directory = writer.publish(staged, &record)?;
     Ok(Installed { record, directory, compiled: None })
 }
@@ -101,22 +109,4 @@ fn name_of(executable: &str) -> Result<Name> {
         .map(|c| if c.is_alphanumeric() || "._+".contains(c) { c } else { '-' })
         .collect();
     name.parse().map_err(|error: Error| error.with_hint("Name the SDK with --name."))
-}
-
-/// From the header of an ELF or Mach-O file. A script or a universal binary runs here.
-fn target_of(executable: &Path) -> Result<String> {
-    let mut header = Vec::new();
-    fs_err::File::open(executable)?.take(20).read_to_end(&mut header)?;
-    Ok(match header[..] {
-        [0x7f, b'E', b'L', b'F', .., 62, 0] => "x86_64-unknown-linux".into(),
-        [0x7f, b'E', b'L', b'F', .., 183, 0] => "aarch64-unknown-linux".into(),
-        [0x7f, b'E', b'L', b'F', ..] if cfg!(any(target_arch = "x86_64", target_arch = "aarch64")) => {
-            "other-unknown-linux".into()
-        }
-        [0xcf, 0xfa, 0xed, 0xfe, 7, ..] => "x86_64-apple-darwin".into(),
-        [0xcf, 0xfa, 0xed, 0xfe, 12, ..] => "aarch64-apple-darwin".into(),
-        [0xca, 0xfe, 0xba, 0xbe, ..] => format!("{}-apple-darwin", std::env::consts::ARCH),
-        [b'M', b'Z', ..] => "x86_64-pc-windows".into(),
-        _ => platform::host(),
-    })
 }

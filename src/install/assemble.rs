@@ -2,10 +2,9 @@
 
 use super::{gather, sbom};
 use crate::{
-    Code, Result,
+    Result,
     base::{files::set_mode, names::RelativePath},
-    compile::{Builder, Built},
-    outside::{process, process::Group},
+    compile::{Builder, Built, Part, Request},
     source::{patch::Patch, tree::Kind},
     store::Staged,
     verifier::{
@@ -13,10 +12,10 @@ use crate::{
         manifest::{BuildRecord, FileRecord, Manifest, Role},
     },
 };
-use std::{fs::File, io, os::unix::ffi::OsStrExt};
+use std::{fs::File, io};
 
 pub(super) fn assemble(builder: &Builder, built: &Built, patches: &[Patch], staged: &Staged) -> Result<Record> {
-    let Builder { pin, tree, cargo, .. } = builder;
+    let Request { pin, tree, sandbox, .. } = builder.request;
     let mut files = runtime_files(builder, built, staged)?;
     let mut add = |path: String, role: Role, bytes: &[u8]| -> Result<()> {
         files.push(staged.add(path.try_into()?, role, bytes, bytes.len() as u64, false)?);
@@ -34,7 +33,7 @@ pub(super) fn assemble(builder: &Builder, built: &Built, patches: &[Patch], stag
             add(format!("notices/{path}"), Role::Notice, &bytes)?;
         }
     }
-    add(sbom::SBOM.into(), Role::Sbom, &sbom::cyclonedx(pin, &built.dependencies, &builder.locked))?;
+    add(sbom::SBOM.into(), Role::Sbom, &sbom::cyclonedx(pin, &built.dependencies, &builder.lockfile))?;
 
     staged.write_manifest(Manifest {
         format: 1,
@@ -47,10 +46,11 @@ pub(super) fn assemble(builder: &Builder, built: &Built, patches: &[Patch], stag
         executable: pin.build.executables[0].path.clone(),
         capabilities: pin.all_capabilities().iter().map(ToString::to_string).collect(),
         build: Some(BuildRecord {
-            rustc: cargo.toolchain.version.clone(),
+            rustc: builder.toolchain.version.clone(),
             profile: pin.build.profile().into(),
             inputs: pin.inputs()?,
         }),
+        sandbox: Some(super::sandbox_record(sandbox, &pin.build.sandbox)),
         launch: pin.launch.for_manifest(),
         files,
     })
@@ -58,63 +58,33 @@ pub(super) fn assemble(builder: &Builder, built: &Built, patches: &[Patch], stag
 
 /// The executables and companions, after the pin's commands have had their turn.
 fn runtime_files(builder: &Builder, built: &Built, staged: &Staged) -> Result<Vec<FileRecord>> {
-    let Builder { fetcher, pin, cargo, .. } = builder;
+    let Request { pin, fetcher, .. } = builder.request;
     let mut parts: Vec<(&RelativePath, File, bool)> = Vec::new();
-    for (executable, path) in pin.build.executables.iter().zip(&built.executables) {
-        parts.push((&executable.path, fs_err::File::open(path)?.into(), true));
+    for (executable, file) in pin.build.executables.iter().zip(&built.executables) {
+        parts.push((&executable.path, file.try_clone()?, true));
     }
     for file in &pin.build.files {
         if let Some(path) = &file.path {
-            parts.push((path, fetcher.extra_file(&file.source, pin.label(), file.sha256)?.0, file.executable));
+            let (content, _) = fetcher.extra_file(&file.source, pin.label(), file.sha256)?;
+            parts.push((path, content, file.executable));
         }
     }
-    let files = if pin.build.after.is_empty() {
+    if pin.build.after.is_empty() {
         let add = |(path, file, executable): (&RelativePath, File, bool)| {
             staged.add(path.clone(), Role::Runtime, &file, file.metadata()?.len(), executable)
         };
-        parts.into_iter().map(add).collect::<Result<_>>()?
-    } else {
-        let scratch = fetcher.writer.scratch()?;
-        for (path, mut file, executable) in parts {
-            let copy = scratch.path().join(path);
-            fs_err::create_dir_all(copy.parent().unwrap_or(&copy))?;
-            io::copy(&mut file, &mut fs_err::File::create(&copy)?)?;
-            set_mode(&copy, if executable { 0o755 } else { 0o644 })?;
-        }
-        let group = Group::new(None)?;
-        for words in &pin.build.after {
-            fetcher.progress.say(&format!("Running {}", words[0]));
-            let mut command = process::from_words(words, scratch.path(), pin.build.executables[0].path.as_ref())?;
-            // Code signing needs the caller's keychain, which lies in their home.
-            cargo.seal(&mut command).envs(std::env::home_dir().map(|home| ("HOME", home)));
-            let output = process::output(group.adopt(&mut command), b"")?;
-            if !output.status.success() {
-                return Err(process::failure(Code::ToolFailed, &words[0], &[output.stdout, output.stderr].concat()));
-            }
-        }
-        gather::copy_directory(scratch.path(), staged)?
-    };
-    for executable in &pin.build.executables {
-        if holds(&staged.path().join(&executable.path), cargo.home.as_os_str().as_bytes())? {
-            let warning = format!(
-                "Warning: {} holds the build directory's path, so another store builds other bytes",
-                executable.path
-            );
-            fetcher.progress.say(&warning);
-        }
+        return parts.into_iter().map(add).collect();
     }
-    Ok(files)
-}
-
-fn holds(path: &std::path::Path, needle: &[u8]) -> io::Result<bool> {
-    use io::Read;
-    let mut file = fs_err::File::open(path)?;
-    let mut window = Vec::new();
-    while (&mut file).take(1 << 20).read_to_end(&mut window)? > 0 {
-        if memchr::memmem::find(&window, needle).is_some() {
-            return Ok(true);
-        }
-        window.drain(..window.len().saturating_sub(needle.len()));
+    let folder = builder.place.real(Part::Artifact);
+    for (path, mut file, executable) in parts {
+        let copy = folder.join(path);
+        fs_err::create_dir_all(copy.parent().unwrap_or(&copy))?;
+        io::copy(&mut file, &mut fs_err::File::create(&copy)?)?;
+        set_mode(&copy, if executable { 0o755 } else { 0o644 })?;
     }
-    Ok(false)
+    for words in &pin.build.after {
+        fetcher.progress.say(&format!("Running {}", words[0]));
+        builder.run_after(words)?;
+    }
+    gather::copy_directory(&folder, staged)
 }

@@ -4,42 +4,71 @@ use super::{Context, Installed, assemble::assemble};
 use crate::{
     Code, Error, ErrorKind, Expect, Result,
     base::{platform, wording::list},
-    compile::Builder,
-    probe,
+    compile::{Builder, Request},
+    outside::sandbox::Sandbox,
+    probe, project,
     project::{Project, Recipe, pin::Pin},
     store::{Staged, Writer},
 };
 
-/// `expect` must hold before anything becomes current.
-pub(crate) fn install(context: &Context, project: &Project, recipe: &Recipe, expect: Expect) -> Result<Installed> {
+/// `expect` must hold before anything becomes current. `from_nothing` builds even what is installed.
+pub(crate) fn install(
+    context: &Context,
+    project: &Project,
+    recipe: &Recipe,
+    expect: Expect,
+    from_nothing: bool,
+) -> Result<Installed> {
     let pin = recipe.pin();
     let expect = expectations(pin, expect)?;
     let writer = context.writer()?;
-    if let Ok(Some(installed)) = reuse(&writer, pin, &expect) {
+    let installed = || if from_nothing { Ok(None) } else { reuse(&writer, pin, &expect, context.no_sandbox) };
+    if let Ok(Some(installed)) = installed() {
         return Ok(installed);
     }
-    let lock = writer.lock_build(&pin.name)?;
+    let _lock = writer.lock_build(&pin.name)?;
     // Whoever held the lock may have built the same.
-    match reuse(&writer, pin, &expect) {
+    match installed() {
         Ok(Some(installed)) => return Ok(installed),
         Ok(None) => {}
-        Err(error) if error.kind() == ErrorKind::Refused => {
-            context.progress.say(&format!("Restoring a damaged artifact: {error}"))
-        }
-        Err(error) => return Err(error),
+        Err(error) if error.code() == Code::CannotStart || error.kind() != ErrorKind::Refused => return Err(error),
+        Err(error) => context.progress.say(&format!("Restoring a damaged artifact: {error}")),
     }
 
     let fetcher = context.fetcher(&writer, project);
-    let tree = recipe.patched_tree(&pin.upstream(&fetcher)?.tree)?;
-    let builder = Builder::incremental(&fetcher, context.jobs, pin, &tree, &lock)?;
+    let upstream = pin.upstream(&fetcher)?;
+    let tree = recipe.patched_tree(&upstream.tree)?;
+    let sandbox = sandbox(context, project, pin)?;
+    let request = Request {
+        pin,
+        upstream: &upstream,
+        tree: &tree,
+        fetcher: &fetcher,
+        sandbox: &sandbox,
+        jobs: context.jobs,
+        from_nothing,
+    };
+    let mut builder = Builder::prepare(request)?;
     let built = builder.build()?;
-    platform::check_runs_here(&built.target)?;
     let staged = Staged::new(writer.scratch()?)?;
     let record = assemble(&builder, &built, &recipe.patches, &staged)?;
     record.check(&expect)?;
-    context.prover(&writer).prove(&staged, &record, &pin.launch, &pin.checks, Some(&builder))?;
+    context.prover(&writer, &sandbox).prove(&staged, &record, &pin.launch, &pin.checks, Some(&builder))?;
     let directory = writer.publish(staged, &record)?;
     Ok(Installed { record, directory, compiled: Some(built.compiled) })
+}
+
+/// The built-in sample is our own code, so it also builds on a machine that has no sandbox.
+pub(super) fn sandbox(context: &Context, project: &Project, pin: &Pin) -> Result<Sandbox> {
+    match context.sandbox(project, &pin.build.sandbox) {
+        Err(error) if error.code() == Code::SandboxMissing && project::is_sample(pin) => {
+            context
+                .progress
+                .say("This machine offers no sandbox. The sample is built without one; other SDKs need --no-sandbox.");
+            Ok(Sandbox::off())
+        }
+        found => found,
+    }
 }
 
 /// The caller's expectations and the pin's. What no build of this pin could meet is refused at once.
@@ -58,11 +87,14 @@ fn expectations(pin: &Pin, callers: Expect) -> Result<Expect> {
 }
 
 /// Makes an installed build of these inputs current. It fails if there are only damaged ones.
-fn reuse(writer: &Writer, pin: &Pin, expect: &Expect) -> Result<Option<Installed>> {
+fn reuse(writer: &Writer, pin: &Pin, expect: &Expect, accepts_unconfined: bool) -> Result<Option<Installed>> {
     let mut outcome = Ok(None);
     for id in writer.store.by_recency()? {
         let Ok(record) = writer.store.record(&id) else { continue };
-        if record.manifest.revision != pin.revision || record.check(expect).is_err() {
+        // A build without this record may have reused what a patch had outdated.
+        let Some(sandbox) = &record.manifest.sandbox else { continue };
+        let is_trusted = sandbox.used || accepts_unconfined || project::is_sample(pin);
+        if !is_trusted || record.manifest.revision != pin.revision || record.check(expect).is_err() {
             continue;
         }
         match writer.verify_installed(&id, expect) {

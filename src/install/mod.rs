@@ -10,7 +10,13 @@ pub(crate) mod rebuild;
 mod sbom;
 
 use crate::{
-    Result, Store, base::progress::Progress, project::Project, source::fetch::Fetcher, store::Writer, verifier::Record,
+    Result, Store,
+    base::progress::Progress,
+    outside::sandbox::{Grants, Private, Sandbox},
+    project::Project,
+    source::fetch::Fetcher,
+    store::Writer,
+    verifier::{Record, manifest::SandboxRecord},
 };
 use std::{path::PathBuf, time::Duration};
 
@@ -18,6 +24,7 @@ use std::{path::PathBuf, time::Duration};
 pub(crate) struct Context<'a> {
     pub(crate) store: Store,
     pub(crate) offline: bool,
+    pub(crate) no_sandbox: bool,
     pub(crate) jobs: Option<u32>,
     pub(crate) probe_timeout: Duration,
     pub(crate) progress: &'a dyn Progress,
@@ -33,8 +40,16 @@ impl<'a> Context<'a> {
         Fetcher { writer, base: project.root(), offline: self.offline, progress: self.progress }
     }
 
-    fn prover(&self, writer: &'a Writer) -> prove::Prover<'a> {
-        prove::Prover { writer, timeout: self.probe_timeout, progress: self.progress }
+    pub(crate) fn sandbox(&self, project: &Project, grants: &Grants) -> Result<Sandbox> {
+        if self.no_sandbox {
+            return Ok(Sandbox::off());
+        }
+        let folders = [self.store.path(), project.root(), ".".as_ref()];
+        Sandbox::find(&Private::with(folders.map(PathBuf::from)), grants)
+    }
+
+    fn prover(&self, writer: &'a Writer, sandbox: &'a Sandbox) -> prove::Prover<'a> {
+        prove::Prover { writer, sandbox, timeout: self.probe_timeout, progress: self.progress }
     }
 }
 
@@ -43,4 +58,8 @@ pub(crate) struct Installed {
     pub(crate) directory: PathBuf,
     /// The packages that cargo compiled. `None` if nothing was built.
     pub(crate) compiled: Option<Vec<String>>,
+}
+
+fn sandbox_record(sandbox: &Sandbox, Grants { network, read }: &Grants) -> SandboxRecord {
+    SandboxRecord { used: sandbox.is_on(), network: *network, read: read.clone() }
 }

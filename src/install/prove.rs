@@ -2,27 +2,19 @@
 
 use crate::{
     Code, Error, Expect, Result,
-    base::{error::fail, input::MIB, progress::Progress},
+    base::{error::fail, files, progress::Progress},
     compile::Builder,
-    outside::{process, process::Group},
-    probe,
-    probe::{Capability, Subject},
+    outside::sandbox::Sandbox,
+    probe::{self, Bench, Capability, Findings, Subject},
     project::pin::Check,
-    store::{Cache, Staged, Writer},
-    verifier::{
-        Record,
-        manifest::{LaunchSettings, Manifest},
-    },
+    store::{Cache, Staged, Writer, startable},
+    verifier::{Record, manifest::LaunchSettings},
 };
-use std::{
-    process::Stdio,
-    time::{Duration, Instant},
-};
-
-const MAX_OUTPUT_BYTES: u64 = 16 * MIB;
+use std::{path::Path, time::Duration};
 
 pub(super) struct Prover<'a> {
     pub(super) writer: &'a Writer<'a>,
+    pub(super) sandbox: &'a Sandbox,
     /// For each start of an executable.
     pub(super) timeout: Duration,
     pub(super) progress: &'a dyn Progress,
@@ -39,14 +31,17 @@ impl Prover<'_> {
         builder: Option<&Builder>,
     ) -> Result<()> {
         let manifest = &record.manifest;
-        let capabilities: Vec<Capability> =
-            manifest.capabilities.iter().filter_map(|name| Capability::named(name)).collect();
-        if capabilities.is_empty() && checks.is_empty() {
+        if manifest.capabilities.is_empty() && checks.is_empty() {
             return Ok(());
         }
+        // This names the cause better than a probe could.
+        startable::check(staged.path(), manifest)?;
         let subject = Subject { executable: staged.path().join(&manifest.executable), launch: launch.clone() };
-        for capability in capabilities {
-            self.probe(capability, &subject, manifest)?;
+        let bench = Bench { sandbox: self.sandbox, readable: vec![staged.path().to_owned()], timeout: self.timeout };
+        let evidence = self.writer.cache(Cache::Logs)?.join(format!("{}@{:.12}", manifest.name, manifest.checksum()));
+        let mut findings = Findings::default();
+        for capability in manifest.capabilities.iter().filter_map(|name| Capability::named(name)) {
+            findings.add(capability.name(), self.probe(capability, &subject, &bench, &evidence))?;
         }
         for (check, number) in checks.iter().zip(1..) {
             let name = match &check.capability {
@@ -55,30 +50,26 @@ impl Prover<'_> {
             };
             self.progress.say(&format!("Running {name}"));
             let outcome = match (&check.cargo_test, builder) {
-                (None, _) => self.run_command(staged, &subject, check),
+                (None, _) => probe::check::run(check, staged.path(), &subject, &bench, self.writer.scratch()?.path()),
                 (Some(args), Some(builder)) => run_tests(builder, args, check.passes),
                 (Some(_), None) => {
                     fail!(CapabilityUnprovable, "{name} runs cargo tests, and an adopted artifact has no source")
                 }
             };
-            outcome.map_err(|error| error.within(&name))?;
+            findings.add(&name, outcome.map_err(|error| error.within(&name)))?;
         }
-        // They have run its code, so show that what is published is still what was hashed.
+        if findings.has_failures() {
+            return findings.finish(&keep_for_study(staged, &evidence)?.join(&manifest.executable));
+        }
+        // They have run its code, perhaps unconfined, so show that what is published is still what was hashed.
         let verified = staged.verify(Expect::new().manifest_sha256(record.sha256));
         verified.map_err(|error| error.within("a probe or a check changed the artifact"))
     }
 
-    fn probe(&self, capability: Capability, subject: &Subject, manifest: &Manifest) -> Result<()> {
+    fn probe(&self, capability: Capability, subject: &Subject, bench: &Bench, transcripts: &Path) -> Result<()> {
         self.progress.say(&format!("Probing {}", capability.name()));
-        let transcripts =
-            self.writer.cache(Cache::Logs)?.join(format!("{}@{:.12}", manifest.name, manifest.checksum()));
-        let options = probe::Options {
-            timeout: self.timeout,
-            transcripts: Some(&transcripts),
-            keeps_passing: false,
-            control: false,
-        };
-        match probe::probe(capability, subject, self.writer.scratch()?.path(), &options) {
+        let options = probe::Options { transcripts: Some(transcripts), keeps_passing: false, control: false };
+        match probe::probe(capability, subject, bench, self.writer.scratch()?.path(), &options) {
             Ok(_) => Ok(()),
             // What can't be probed has not shown the capability either.
             Err(error) if error.code() == Code::ProbeInconclusive => {
@@ -88,45 +79,16 @@ impl Prover<'_> {
             Err(error) => Err(error),
         }
     }
+}
 
-    fn run_command(&self, staged: &Staged, subject: &Subject, check: &Check) -> Result<()> {
-        let scratch = self.writer.scratch()?;
-        let shown = check.run.join(" ");
-        let [stdout, stderr] = ["stdout", "stderr"].map(|name| scratch.path().join(name));
-        let mut command = process::from_words(&check.run, staged.path(), &subject.executable)?;
-        subject.isolate(&mut command, scratch.path())?;
-        command.stdin(Stdio::null()).stdout(std::fs::File::create(&stdout)?).stderr(std::fs::File::create(&stderr)?);
-        let group = Group::new(None)?;
-        let mut child = process::spawn(group.adopt(&mut command))
-            .map_err(|error| Error::new(Code::CheckFailed, error.to_string()))?;
-        let deadline = Instant::now() + self.timeout;
-        let status = loop {
-            if fs_err::metadata(&stdout)?.len().max(fs_err::metadata(&stderr)?.len()) > MAX_OUTPUT_BYTES {
-                fail!(CheckFailed, "`{shown}` wrote more than {MAX_OUTPUT_BYTES} bytes");
-            }
-            match child.try_wait()? {
-                Some(status) => break status,
-                None if Instant::now() > deadline => {
-                    fail!(CheckFailed, "`{shown}` did not end in {:?}", self.timeout)
-                }
-                None => std::thread::sleep(Duration::from_millis(2)),
-            }
-        };
-        if !status.success() {
-            return Err(process::failure(Code::CheckFailed, &format!("`{shown}` ({status})"), &fs_err::read(stderr)?));
-        }
-        let output = fs_err::read(stdout)?;
-        let expected = check.expect.as_deref().unwrap_or_default();
-        if memchr::memmem::find(&output, expected.as_bytes()).is_none() {
-            return Err(Error::mismatch(
-                Code::CheckFailed,
-                format!("the output of `{shown}`"),
-                format!("{expected:?}"),
-                format!("{:?}", process::tail(&output)),
-            ));
-        }
-        Ok(())
-    }
+/// Keeps the files until the next `gc`. Without their manifest, nothing takes them for a proven artifact.
+fn keep_for_study(staged: &Staged, evidence: &Path) -> Result<std::path::PathBuf> {
+    let kept = evidence.join("failed");
+    files::remove_tree(&staged.path().join(crate::verifier::manifest::MANIFEST))?;
+    files::remove_tree(&kept)?;
+    fs_err::create_dir_all(evidence)?;
+    fs_err::rename(staged.path(), &kept)?;
+    Ok(kept)
 }
 
 fn run_tests(builder: &Builder, args: &[String], expected: u32) -> Result<()> {

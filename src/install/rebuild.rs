@@ -2,9 +2,9 @@
 
 use super::{Context, assemble};
 use crate::{
-    Expect, Result,
+    Code, Error, Expect, Result,
     base::{error::fail, wording::list},
-    compile::Builder,
+    compile::{Builder, Request},
     project::Project,
     store::Staged,
     verifier::{Record, manifest::MANIFEST},
@@ -22,12 +22,25 @@ pub(crate) fn rebuild(context: &Context, project: &Project, original: &Record) -
     original.check(&Expect { inputs: Some(pin.inputs()?), ..Expect::new() })?;
 
     let writer = context.writer()?;
-    let lock = writer.lock_build(&pin.name)?;
-    let scratch = writer.scratch()?;
+    let _lock = writer.lock_build(&pin.name)?;
     let fetcher = context.fetcher(&writer, project);
-    let tree = recipe.patched_tree(&pin.upstream(&fetcher)?.tree)?;
-    let builder = Builder::from_nothing(&fetcher, context.jobs, pin, &tree, &lock, &scratch)?;
-    let rebuilt = assemble::assemble(&builder, &builder.build()?, &recipe.patches, &Staged::new(writer.scratch()?)?)?;
+    let upstream = pin.upstream(&fetcher)?;
+    let tree = recipe.patched_tree(&upstream.tree)?;
+    let sandbox = super::build::sandbox(context, project, pin)?;
+    let request = Request {
+        pin,
+        upstream: &upstream,
+        tree: &tree,
+        fetcher: &fetcher,
+        sandbox: &sandbox,
+        jobs: context.jobs,
+        from_nothing: true,
+    };
+    let mut builder = Builder::prepare(request)?;
+    let built = builder.build()?;
+    let mut rebuilt = assemble::assemble(&builder, &built, &recipe.patches, &Staged::new(writer.scratch()?)?)?;
+    // How a build was confined is a fact about that build, and no part of its result.
+    rebuilt.manifest.sandbox.clone_from(&original.manifest.sandbox);
     if rebuilt.manifest == original.manifest {
         return Ok(());
     }
@@ -40,7 +53,7 @@ pub(crate) fn rebuild(context: &Context, project: &Project, original: &Record) -
         .iter()
         .map(|path| format!("{path}: expected {}, found {}", list(old.get(path)), list(new.get(path))))
         .collect();
-    let rustc = &builder.cargo.toolchain.version;
+    let rustc = &builder.toolchain.version;
     if recorded.rustc != *rustc {
         lines.push(format!(
             "the toolchain: expected {}, found {}",
@@ -51,5 +64,9 @@ pub(crate) fn rebuild(context: &Context, project: &Project, original: &Record) -
     if lines.is_empty() {
         lines.push(format!("{MANIFEST}: expected {}, found {}", original.sha256, rebuilt.sha256));
     }
-    fail!(RebuildDiffers, "a second build differs:\n{}", lines.join("\n"))
+    let hint = format!(
+        "`gateway-install --sdk-rev {} --build` makes a new build current. If that differs too, look for a build script that reads the time.",
+        pin.label()
+    );
+    Err(Error::new(Code::RebuildDiffers, format!("a second build differs:\n{}", lines.join("\n"))).with_hint(hint))
 }

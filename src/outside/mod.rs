@@ -1,6 +1,8 @@
-//! Other programs and other machines: child processes, HTTP, archives, git and cargo.
+//! Other programs and other machines: child processes, the sandbox, HTTP, archives, executables, git and cargo.
 
 pub(crate) mod archive;
+#[cfg(feature = "cli")]
+pub(crate) mod binary;
 #[cfg(feature = "cli")]
 pub(crate) mod cargo;
 #[cfg(feature = "cli")]
@@ -11,3 +13,5 @@ pub(crate) mod git;
 pub(crate) mod process;
 #[cfg(feature = "cli")]
 pub(crate) mod redact;
+#[cfg(feature = "cli")]
+pub(crate) mod sandbox;

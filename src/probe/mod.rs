@@ -1,27 +1,33 @@
 //! Drives an SDK's `app-server` against a mock provider, to see whether it has a capability.
 
+pub(crate) mod check;
 mod compaction;
+pub(crate) mod driver;
+mod findings;
 mod mock;
 mod roles;
 mod rpc;
 mod stage;
 mod transcript;
 
+pub(crate) use findings::Findings;
+
 use crate::{
     Code, Error, Result,
     base::{error::fail, names::Name, wording::list},
+    outside::sandbox::{Reach, Sandbox},
     project::pin::Check,
     verifier::manifest::LaunchSettings,
 };
+use serde::{Deserialize, Serialize};
 use stage::Stage;
 use std::{
     path::{Path, PathBuf},
     process::Command,
-    thread,
     time::Duration,
 };
 
-#[derive(Clone, Copy, PartialEq)]
+#[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
 pub(crate) enum Capability {
     SelectedModelCompaction,
     RoleContextLimits,
@@ -58,16 +64,16 @@ pub(crate) fn check_provable<'a>(capabilities: impl IntoIterator<Item = &'a Name
 }
 
 /// The executable to probe, and how it is started.
+#[derive(Clone, Serialize, Deserialize)]
 pub(crate) struct Subject {
     pub(crate) executable: PathBuf,
     pub(crate) launch: LaunchSettings,
 }
 
 impl Subject {
-    /// Gives a command homes of its own below `scratch`, and none of the caller's variables but PATH.
-    pub(crate) fn isolate(&self, command: &mut Command, scratch: &Path) -> Result<()> {
-        command.env_clear().envs(std::env::var_os("PATH").map(|path| ("PATH", path)));
-        command.envs(self.launch.env.iter().map(|(name, value)| (&**name, value)));
+    /// Gives a command the launch variables, and homes of its own below `scratch`.
+    fn isolate(&self, command: &mut Command, scratch: &Path) -> Result<()> {
+        command.envs(self.launch.env.iter().map(|(name, value)| (name.as_str(), value)));
         for (variable, folder) in [("HOME", "user"), ("TMPDIR", "tmp"), (&self.launch.home_variable, stage::HOME)] {
             fs_err::create_dir_all(scratch.join(folder))?;
             command.env(variable, scratch.join(folder));
@@ -76,9 +82,22 @@ impl Subject {
     }
 }
 
-pub(crate) struct Options<'a> {
+/// Where an executable is tried.
+pub(crate) struct Bench<'a> {
+    pub(crate) sandbox: &'a Sandbox,
+    /// The executable and its companions.
+    pub(crate) readable: Vec<PathBuf>,
     /// For each start of the executable.
     pub(crate) timeout: Duration,
+}
+
+impl Bench<'_> {
+    fn reach(&self, scratch: &Path) -> Reach {
+        Reach { read: self.readable.clone(), write: vec![scratch.to_owned()], moved: None }
+    }
+}
+
+pub(crate) struct Options<'a> {
     /// Where transcripts are kept. Without it, a failure makes a temporary directory.
     pub(crate) transcripts: Option<&'a Path>,
     pub(crate) keeps_passing: bool,
@@ -87,18 +106,20 @@ pub(crate) struct Options<'a> {
 }
 
 /// Why a scenario did not pass.
+#[derive(Serialize, Deserialize)]
 enum Failure {
     /// The executable did something else.
     Differs(String),
     /// It never got as far as showing anything.
     Inconclusive(String),
     /// The probe itself could not work.
-    Broken(Error),
+    Broken { cause: String, is_disk_full: bool },
 }
 
 impl<E: Into<Error>> From<E> for Failure {
     fn from(error: E) -> Self {
-        Self::Broken(error.into())
+        let error = error.into();
+        Self::Broken { cause: error.to_string(), is_disk_full: error.code() == Code::DiskFull }
     }
 }
 
@@ -113,27 +134,22 @@ struct Scenario {
     run: Box<dyn Fn(&Stage) -> Verdict + Sync>,
 }
 
-/// Runs a capability's scenarios side by side, and gives their names.
+/// Runs a capability's scenarios in `scratch`, and gives their names.
 pub(crate) fn probe(
     capability: Capability,
     subject: &Subject,
+    bench: &Bench,
     scratch: &Path,
     options: &Options,
 ) -> Result<Vec<String>> {
-    let scenarios = match capability {
-        Capability::SelectedModelCompaction => compaction::scenarios(options.control),
-        Capability::RoleContextLimits => roles::scenarios(options.control),
+    let task = driver::Task {
+        capability,
+        control: options.control,
+        subject: subject.clone(),
+        scratch: scratch.into(),
+        timeout: bench.timeout,
     };
-    let stages: Vec<Stage> = (0..scenarios.len())
-        .map(|index| Stage::new(subject, scratch.join(index.to_string()), options.timeout))
-        .collect();
-    let verdicts: Vec<Verdict> = thread::scope(|scope| {
-        let running: Vec<_> =
-            scenarios.iter().zip(&stages).map(|(scenario, stage)| scope.spawn(|| (scenario.run)(stage))).collect();
-        running.into_iter().map(|thread| thread.join().expect("a scenario does not panic")).collect()
-    });
-    stage::end_stragglers(scratch);
-
+    let outcomes = driver::run_confined(&task, bench)?;
     let keep = |index: usize| -> Result<PathBuf> {
         let directory = match options.transcripts {
             Some(directory) => directory.to_owned(),
@@ -141,25 +157,28 @@ pub(crate) fn probe(
         };
         fs_err::create_dir_all(&directory)?;
         let path = directory.join(format!("{}-{}.jsonl", capability.name(), index + 1));
-        fs_err::write(&path, stages[index].transcript.text())?;
+        fs_err::write(&path, &outcomes[index].transcript)?;
         Ok(path)
     };
     if options.keeps_passing {
-        for index in 0..stages.len() {
+        for index in 0..outcomes.len() {
             keep(index)?;
         }
     }
     // One scenario that shows a difference settles it, whatever became of the others.
-    let failures = verdicts.into_iter().enumerate().filter_map(|(index, verdict)| Some((index, verdict.err()?)));
+    let failures =
+        outcomes.iter().enumerate().filter_map(|(index, outcome)| Some((index, outcome.verdict.as_ref().err()?)));
     let Some((index, failure)) = failures.min_by_key(|(_, failure)| !matches!(failure, Failure::Differs(_))) else {
-        return Ok(scenarios.into_iter().map(|scenario| scenario.name).collect());
+        return Ok(outcomes.into_iter().map(|outcome| outcome.scenario).collect());
     };
     let (code, finding) = match failure {
         Failure::Differs(how) => (Code::CapabilityFailed, format!("was not shown: {how}")),
         Failure::Inconclusive(why) => (Code::ProbeInconclusive, format!("could not be probed: {why}")),
-        Failure::Broken(error) => return Err(error),
+        Failure::Broken { cause, is_disk_full } => {
+            return Err(Error::new(if *is_disk_full { Code::DiskFull } else { Code::Io }, cause));
+        }
     };
-    let scenario = &scenarios[index].name;
+    let scenario = &outcomes[index].scenario;
     let transcript = keep(index)?;
     Err(Error::new(
         code,

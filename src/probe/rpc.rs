@@ -31,7 +31,7 @@ pub(super) struct AppServer {
 
 impl AppServer {
     pub(super) fn start(mut command: Command, timeout: Duration, transcript: Transcript) -> Verdict<Self> {
-        let group = Group::new(None)?;
+        let group = Group::new()?;
         group.adopt(&mut command).stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
         let mut child = process::spawn(&mut command).map_err(|error| Failure::Inconclusive(error.to_string()))?;
         let (stdout, mut errors) = child.stdout.take().zip(child.stderr.take()).expect("both are piped");

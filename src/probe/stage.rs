@@ -86,6 +86,7 @@ impl<'a> Stage<'a> {
         fs_err::create_dir_all(work.join(".git"))?;
         let mut command = Command::new(&self.subject.executable);
         command.args(&args).current_dir(work);
+        command.env_clear().envs(std::env::var_os("PATH").map(|path| ("PATH", path)));
         self.subject.isolate(&mut command, &self.scratch)?;
         AppServer::start(command, self.timeout, self.transcript.clone())
     }

@@ -195,6 +195,12 @@ impl Project {
     }
 }
 
+/// Whether a pin builds just what the built-in one does.
+pub(crate) fn is_sample(pin: &Pin) -> bool {
+    let sample = Pin::parse(SAMPLE_PIN.as_bytes());
+    sample.is_ok_and(|sample| sample.patched == pin.patched && sample.build == pin.build && sample.checks == pin.checks)
+}
+
 fn describe(pin: &Pin) -> String {
     pin.tag.as_ref().map_or_else(
         || format!("{} ({})", pin.revision, pin.name),

@@ -56,6 +56,9 @@ fn statement(Record { manifest, sha256 }: &Record) -> Value {
         definition["externalParameters"]["inputs"] = json!(build.inputs);
         definition["internalParameters"] = json!({ "rustc": build.rustc, "profile": build.profile });
     }
+    if let Some(sandbox) = &manifest.sandbox {
+        definition["externalParameters"]["sandbox"] = json!(sandbox);
+    }
     json!({
         "_type": "https://in-toto.io/Statement/v1",
         "subject": subjects,

@@ -3,33 +3,51 @@
 use super::tree::{Tree, join};
 use crate::{
     Result,
-    base::{error::fail, input},
-    outside::cargo::{Toolchain, folders_up},
+    base::{error::fail, input, names::Name},
+    outside::cargo::folders_up,
 };
+use serde::Deserialize;
 
-pub(crate) fn for_tree(tree: &Tree, workspace: &str, pinned: Option<&str>, may_install: bool) -> Result<Toolchain> {
-    match pinned {
-        Some(channel) => Toolchain::find(Some(channel), may_install),
-        None => Toolchain::find(channel_of(tree, workspace)?.as_deref(), may_install),
-    }
+/// The table of a `rust-toolchain.toml`. Its `path` is not followed, since that would run upstream's compiler.
+#[derive(Default, Deserialize)]
+#[serde(default)]
+pub(crate) struct Wanted {
+    pub(crate) channel: Option<Name>,
+    pub(crate) targets: Vec<Name>,
+    pub(crate) components: Vec<Name>,
 }
 
-fn channel_of(tree: &Tree, workspace: &str) -> Result<Option<String>> {
-    for path in folders_up(workspace)
-        .flat_map(|folder| ["rust-toolchain", "rust-toolchain.toml"].map(|name| join(folder, name)))
-    {
-        let Some(bytes) = tree.read(&path)? else { continue };
-        let text = String::from_utf8_lossy(input::without_bom(&bytes));
-        let channel = match text.parse::<toml::Table>() {
-            Ok(table) => {
-                table.get("toolchain").and_then(|toolchain| toolchain.get("channel")?.as_str()).map(String::from)
-            }
-            Err(_) => Some(text.trim().to_owned()),
-        };
-        if channel.as_ref().is_some_and(|channel| channel.parse::<crate::base::names::Name>().is_err()) {
-            fail!(ToolchainMissing, "{path} does not name a toolchain");
+impl Wanted {
+    /// `pinned` stands in place of the source's file.
+    pub(crate) fn of(tree: &Tree, workspace: &str, pinned: Option<&Name>) -> Result<Self> {
+        #[derive(Deserialize)]
+        struct File {
+            #[serde(default)]
+            toolchain: Wanted,
         }
-        return Ok(channel);
+        if pinned.is_some() {
+            return Ok(Self { channel: pinned.cloned(), ..Self::default() });
+        }
+        for path in folders_up(workspace)
+            .flat_map(|folder| ["rust-toolchain", "rust-toolchain.toml"].map(|name| join(folder, name)))
+        {
+            let Some(bytes) = tree.read(&path)? else { continue };
+            let text = String::from_utf8_lossy(input::without_bom(&bytes));
+            return match (toml::from_str::<File>(&text), text.parse()) {
+                (Ok(file), _) => Ok(file.toolchain),
+                // The older form holds only the channel.
+                (_, Ok(channel)) => Ok(Self { channel: Some(channel), ..Self::default() }),
+                _ => fail!(ToolchainMissing, "{path} does not name a toolchain"),
+            };
+        }
+        Ok(Self::default())
     }
-    Ok(None)
+
+    /// The targets and components, as rustup names components.
+    pub(crate) fn parts(&self) -> impl Iterator<Item = String> {
+        self.targets
+            .iter()
+            .map(|target| format!("rust-std-{target}"))
+            .chain(self.components.iter().map(Name::to_string))
+    }
 }

@@ -11,6 +11,7 @@ use crate::{
     },
     verifier::{
         Record,
+        manifest::Manifest,
         store::{ARTIFACTS, ArtifactId, CURRENT, FIRST_INSTALL, History},
     },
 };
@@ -46,6 +47,13 @@ impl Writer<'_> {
         self.end_first_install()
     }
 
+    pub(super) fn check_startable(&self, directory: &Path, manifest: &Manifest) -> Result<()> {
+        for warning in super::startable::check(directory, manifest)? {
+            self.progress.say(&warning);
+        }
+        Ok(())
+    }
+
     fn end_first_install(&self) -> Result<()> {
         if_found(fs_err::remove_file(self.store.path().join(FIRST_INSTALL)))?;
         Ok(())
@@ -64,6 +72,7 @@ impl Writer<'_> {
         if self.store.current().is_ok_and(|current| current.as_ref() == Some(&id)) {
             return self.end_first_install();
         }
+        self.check_startable(artifact.path(), &artifact.record().manifest)?;
         let _lock = self.lock_store()?;
         self.point_at(&id, None)
     }
@@ -130,6 +139,7 @@ impl Writer<'_> {
             fail!(NoEarlierArtifact, "no installed artifact was current before this one")
         };
         let artifact = self.verify_installed(id, &Expect::new())?;
+        self.check_startable(artifact.path(), &artifact.record().manifest)?;
         self.point_at(id, current.as_ref())?;
         Ok(artifact)
     }

@@ -127,6 +127,14 @@ impl Collector<'_> {
         let mut sdks_served = HashSet::new();
         for (_, path) in entries {
             let name = path.file_name().unwrap_or_default().to_string_lossy().into_owned();
+            if cache == Cache::Commits {
+                // It is a part of its source, which the report names.
+                let is_needed = name.split('.').next().and_then(|tree| self.need_for(tree.parse().ok()?)).is_some();
+                if !is_needed && !self.policy.dry_run {
+                    self.discard(&path)?;
+                }
+                continue;
+            }
             if let Cache::Sources | Cache::Files = cache {
                 let reason = name.parse().ok().and_then(|digest| self.need_for(digest));
                 self.decide(
@@ -141,6 +149,7 @@ impl Collector<'_> {
             let sdk = name.split('@').next().unwrap_or_default().to_owned();
             let lock = Lock::try_take(&self.writer.build_lock_path(&sdk))?;
             let is_wanted = cache == Cache::Builds
+                && path.join(super::BUILD_INDEX).exists()
                 && self.policy.keep > 0
                 && self.kept_manifests.iter().any(|kept| *kept.name == sdk);
             let reason = match lock {

@@ -4,6 +4,7 @@ mod current;
 pub(crate) mod gc;
 mod publish;
 mod staged;
+pub(crate) mod startable;
 pub(crate) mod status;
 mod usage;
 mod user_file;
@@ -29,6 +30,8 @@ use crate::{
 };
 use std::{io::Write, os::unix::fs::MetadataExt, path::PathBuf};
 
+/// A directory of [`Cache::Builds`] without this file is of no use to any build.
+pub(crate) const BUILD_INDEX: &str = "index.json";
 const LOCKS: &str = "locks";
 const REPLACED: &str = "replaced";
 
@@ -36,17 +39,20 @@ const REPLACED: &str = "replaced";
 #[derive(Clone, Copy, PartialEq)]
 pub(crate) enum Cache {
     Sources,
+    /// Git's own record of a source, named `<tree digest>.<commit>`.
+    Commits,
     Files,
     Builds,
     Logs,
 }
 
 impl Cache {
-    const ALL: [Self; 4] = [Self::Sources, Self::Files, Self::Builds, Self::Logs];
+    const ALL: [Self; 5] = [Self::Sources, Self::Commits, Self::Files, Self::Builds, Self::Logs];
 
     fn path(self, store: &Store) -> PathBuf {
         store.path().join(CACHE).join(match self {
             Self::Sources => "source-trees",
+            Self::Commits => "source-commits",
             Self::Files => "extra-files",
             Self::Builds => "build-dirs",
             Self::Logs => "build-logs",

@@ -25,6 +25,7 @@ impl Writer<'_> {
     pub(crate) fn publish(&self, staged: Staged, record: &Record) -> Result<PathBuf> {
         let id = ArtifactId::of(record);
         let target = self.store.artifact_path(&id);
+        self.check_startable(staged.path(), &record.manifest)?;
         staged.sync(&record.manifest)?;
         let _lock = self.lock_store()?;
         if self.store.installed()?.is_empty() && matches!(self.store.current(), Ok(None)) {

@@ -36,6 +36,9 @@ pub(crate) struct Manifest {
     pub(crate) capabilities: Vec<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(crate) build: Option<BuildRecord>,
+    /// Missing if nothing of the artifact's was run, and in builds that were made without the sandbox's rules.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) sandbox: Option<SandboxRecord>,
     #[serde(deserialize_with = "ignoring_unknown_fields")]
     pub(crate) launch: LaunchSettings,
     #[serde(rename = "file")]
@@ -47,6 +50,16 @@ pub(crate) struct BuildRecord {
     pub(crate) rustc: String,
     pub(crate) profile: String,
     pub(crate) inputs: Inputs,
+}
+
+/// How upstream's code was confined while the artifact was built and probed.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub(crate) struct SandboxRecord {
+    pub(crate) used: bool,
+    /// What the pin granted.
+    pub(crate) network: bool,
+    pub(crate) read: Vec<String>,
 }
 
 /// Everything that a pin fixes. Two pins with equal inputs ask for the same artifact.

@@ -1,4 +1,4 @@
-//! The caller's cargo configuration, cut down to where crates come from.
+//! Cargo's configuration files: the caller's, cut down to where crates come from, and upstream's.
 
 use crate::{Code, Error, Result, base::error::if_found};
 use std::path::{Path, PathBuf};
@@ -9,17 +9,20 @@ const REACHING_REGISTRIES: [&str; 6] = ["source", "registries", "registry", "cre
 const CHANGING_BUILDS: [&str; 7] = ["build", "target", "profile", "env", "patch", "paths", "unstable"];
 const MAX_INCLUDE_DEPTH: usize = 8;
 
-pub(super) fn callers_home() -> Option<PathBuf> {
+/// These decide which packages a workspace needs, and none of them can name a program to run.
+const CHOOSING_PACKAGES: [&str; 5] = ["source", "patch", "resolver", "net", "unstable"];
+
+pub(crate) fn callers_home() -> Option<PathBuf> {
     let named = std::env::var_os("CARGO_HOME").filter(|home| !home.is_empty()).map(PathBuf::from);
     std::path::absolute(named.or_else(|| Some(std::env::home_dir()?.join(".cargo")))?).ok()
 }
 
 /// The file that cargo reads in a `.cargo` directory.
-pub(super) fn file_in(directory: &Path) -> Option<PathBuf> {
+fn file_in(directory: &Path) -> Option<PathBuf> {
     ["config", "config.toml"].iter().map(|name| directory.join(name)).find(|path| path.is_file())
 }
 
-pub(super) fn read(path: &Path) -> Result<Table> {
+fn read(path: &Path) -> Result<Table> {
     let text = if_found(fs_err::read_to_string(path))?.unwrap_or_default();
     // The parser's own message quotes the line, which may hold a token.
     text.parse().map_err(|error: toml::de::Error| {
@@ -28,7 +31,7 @@ pub(super) fn read(path: &Path) -> Result<Table> {
 }
 
 /// From the cargo home, then above the store, then above the working directory; the last wins.
-pub(super) fn for_registries(store: &Path) -> Result<Table> {
+pub(super) fn of_caller(store: &Path) -> Result<Table> {
     // Cargo runs at the root so that it finds no configuration by itself. This one it would find.
     if let Some(path) = file_in(Path::new("/.cargo"))
         && let Some(key) = read(&path)?.keys().find(|key| CHANGING_BUILDS.contains(&key.as_str()))
@@ -46,46 +49,108 @@ pub(super) fn for_registries(store: &Path) -> Result<Table> {
     {
         add_file(&mut merged, &path, 0)?;
     }
+    merged.retain(|key, _| REACHING_REGISTRIES.contains(&key));
     Ok(merged)
 }
 
+/// The configuration that a source tree brings for its workspace.
+#[derive(Default)]
+pub(crate) struct Upstream {
+    /// Paths in the tree, outermost first, which is the order in which `--config` must get them.
+    pub(crate) files: Vec<PathBuf>,
+    /// All of them as one, with the paths of sources made absolute.
+    pub(crate) merged: Table,
+    /// Whether a setting could show a file of the tree to a package from outside it.
+    pub(crate) exposes_tree: bool,
+    /// The program around rustc: a name, or a path in the tree if it holds a slash.
+    pub(crate) wrapper: Option<String>,
+}
+
+impl Upstream {
+    pub(crate) fn read(tree: &Path, workspace: &str) -> Result<Self> {
+        let mut upstream = Self::default();
+        for folder in super::folders_up(workspace).collect::<Vec<_>>().into_iter().rev() {
+            let base = tree.join(folder);
+            let Some(file) = file_in(&base.join(".cargo")) else { continue };
+            let mut own = Table::new();
+            add_file(&mut own, &file, 0)?;
+            if let Some(program) = own.get("build").and_then(|build| build.get("rustc-wrapper")?.as_str()) {
+                let is_in_tree = program.contains('/') && !program.starts_with('/');
+                let program = if is_in_tree { format!("./{folder}/{program}") } else { program.to_owned() };
+                upstream.wrapper = Some(program).filter(|program| !program.is_empty());
+            }
+            // `[patch]` makes a package one of the tree's own, and `[alias]` has no part in a build.
+            let mut reaching_packages = own.iter().filter(|(key, _)| !matches!(key.as_str(), "patch" | "alias"));
+            upstream.exposes_tree |=
+                reaching_packages.any(|(key, value)| key == "include" || names_a_path(key, value, &base));
+            merge(&mut upstream.merged, own, &base);
+            upstream.files.push(file.strip_prefix(tree).expect("it lies in the tree").to_owned());
+        }
+        Ok(upstream)
+    }
+
+    pub(crate) fn chooses_target(&self) -> bool {
+        self.merged.get("build").is_some_and(|build| build.get("target").is_some())
+    }
+}
+
+/// Whether cargo could make a path below `base` of this setting.
+fn names_a_path(key: &str, value: &Value, base: &Path) -> bool {
+    match value {
+        Value::Table(table) => table.iter().any(|(key, value)| names_a_path(key, value, base)),
+        Value::Array(values) => values.iter().any(|value| names_a_path(key, value, base)),
+        Value::Boolean(is_set) => key == "relative" && *is_set,
+        Value::String(text) => {
+            let is_path = |word: &&str| word.contains('/') || word.ends_with(".json") || key == "rustc-link-search";
+            let mut paths = text.split([' ', '=']).chain([text.as_str()]).filter(is_path).map(|word| base.join(word));
+            paths.any(|path| path.starts_with(base) && path.exists())
+        }
+        _ => false,
+    }
+}
+
+/// The caller's registries and logins, with what upstream says about packages.
+pub(super) fn for_downloads(callers: &Table, upstream: &Upstream) -> Table {
+    let root = Path::new("/");
+    // The caller's address for a registry wins, so that upstream can't send its token elsewhere.
+    let mut config = Table::from_iter([("registries".into(), registry_addresses(&upstream.merged).into())]);
+    merge(&mut config, callers.clone(), root);
+    let mut choices = upstream.merged.clone();
+    choices.retain(|key, _| CHOOSING_PACKAGES.contains(&key));
+    merge(&mut config, choices, root);
+    config
+}
+
+/// The `[registries]` of a configuration, without any way to log in.
+pub(crate) fn registry_addresses(config: &Table) -> Table {
+    let mut registries = config.get("registries").and_then(Value::as_table).cloned().unwrap_or_default();
+    for registry in registries.iter_mut().filter_map(|(_, registry)| registry.as_table_mut()) {
+        registry.retain(|key, _| matches!(key, "index" | "protocol"));
+    }
+    registries
+}
+
 fn add_file(merged: &mut Table, path: &Path, depth: usize) -> Result<()> {
-    let mut table = read(path)?;
+    let table = read(path)?;
     let folder = path.parent().unwrap_or(path);
-    for include in
-        table.get("include").and_then(Value::as_array).into_iter().flatten().filter(|_| depth < MAX_INCLUDE_DEPTH)
-    {
+    let includes = table.get("include").and_then(Value::as_array).filter(|_| depth < MAX_INCLUDE_DEPTH);
+    for include in includes.into_iter().flatten() {
         if let Some(included) = include.get("path").unwrap_or(include).as_str() {
             add_file(merged, &folder.join(included), depth + 1)?;
         }
     }
-    table.retain(|key, _| REACHING_REGISTRIES.contains(&key));
     merge(merged, table, folder.parent().unwrap_or(folder));
     Ok(())
 }
 
-fn merge(merged: &mut Table, table: Table, base: &Path) {
+/// Lays `table` over `merged`. Its relative paths start at `base`.
+pub(crate) fn merge(merged: &mut Table, table: Table, base: &Path) {
     for (key, value) in table {
+        let is_path = matches!(&*key, "directory" | "local-registry" | "path" | "cainfo" | "proxy-cainfo");
         match (merged.entry(&key).or_insert(Table::new().into()), value) {
             (Value::Table(inner), Value::Table(table)) => merge(inner, table, base),
-            (slot, Value::String(path))
-                if matches!(&*key, "directory" | "local-registry" | "cainfo" | "proxy-cainfo") =>
-            {
-                *slot = base.join(path).to_string_lossy().into_owned().into();
-            }
+            (slot, Value::String(path)) if is_path => *slot = base.join(path).to_string_lossy().into_owned().into(),
             (slot, value) => *slot = value,
         }
     }
-}
-
-/// What an offline build still needs: where the downloaded crates are, and no way to log in.
-pub(super) fn without_secrets(config: &Table) -> Table {
-    let mut config = config.clone();
-    config.retain(|key, _| matches!(key, "source" | "registries"));
-    for (_, registry) in config.get_mut("registries").and_then(Value::as_table_mut).into_iter().flatten() {
-        if let Value::Table(registry) = registry {
-            registry.retain(|key, _| matches!(key, "index" | "protocol"));
-        }
-    }
-    config
 }

@@ -3,6 +3,7 @@
 use crate::{Code, Error, Result, outside::process};
 use std::{path::PathBuf, process::Command};
 
+#[derive(Clone)]
 pub(crate) struct Toolchain {
     pub(crate) sysroot: PathBuf,
     /// What `rustc -vV` prints.
@@ -48,6 +49,61 @@ impl Toolchain {
             return Err(missing(Error::mismatch(Code::ToolchainMissing, "rustc", number, release)));
         }
         Ok(toolchain)
+    }
+
+    /// This toolchain's own cargo where it has one. It runs at `/`, where it finds no configuration.
+    pub(crate) fn cargo(&self) -> Command {
+        let program = |name: &str| {
+            let own = self.sysroot.join("bin").join(name);
+            if own.exists() { own } else { which::which(name).unwrap_or_else(|_| name.into()) }
+        };
+        let mut cargo = Command::new(program("cargo"));
+        cargo
+            .current_dir("/")
+            .env("RUSTUP_TOOLCHAIN", &self.sysroot)
+            .env("RUSTC", program("rustc"))
+            .arg("--color=never");
+        cargo
+    }
+
+    /// The folders that compiling reads.
+    pub(crate) fn folders(&self) -> Vec<PathBuf> {
+        ["bin", "lib", "lib64", "libexec"]
+            .iter()
+            .map(|name| self.sysroot.join(name))
+            .filter(|path| path.exists())
+            .collect()
+    }
+
+    /// Whether it has a component, as rustup names them. A target's is `rust-std-TARGET`.
+    pub(crate) fn has(&self, component: &str) -> bool {
+        let folder = self.sysroot.join("lib/rustlib");
+        if let Some(target) = component.strip_prefix("rust-std-") {
+            return folder.join(target).join("lib").exists();
+        }
+        let installed = std::fs::read_to_string(folder.join("components")).unwrap_or_default();
+        installed
+            .lines()
+            .any(|line| line.strip_prefix(component).is_some_and(|rest| rest.is_empty() || rest.starts_with('-')))
+    }
+
+    /// Has rustup add components, where it would do so by itself in a clone.
+    pub(crate) fn add(&self, components: &[String]) -> Result<()> {
+        let is_rustups = self.sysroot.parent().is_some_and(|parent| parent.ends_with("toolchains"));
+        let is_forbidden = std::env::var_os("RUSTUP_AUTO_INSTALL").is_some_and(|allowed| allowed == "0");
+        if components.is_empty() || !is_rustups || is_forbidden {
+            return Ok(());
+        }
+        let mut rustup = Command::new("rustup");
+        rustup
+            .args(["component", "add", "--toolchain"])
+            .arg(self.sysroot.file_name().unwrap_or_default())
+            .args(components);
+        process::stdout_of(rustup.current_dir("/"), b"", "rustup").map(drop).map_err(|error| {
+            let needed = components.join(" ");
+            Error::new(Code::ToolchainMissing, format!("the source needs {needed}: {error}"))
+                .with_hint(format!("Run `rustup component add {needed}`, or set `toolchain` under [build] in the pin."))
+        })
     }
 
     /// A line of `rustc -vV`, such as `host`.

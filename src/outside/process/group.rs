@@ -4,7 +4,6 @@ use super::spawn;
 use crate::Result;
 use rustix::process::{Pid, Signal};
 use std::{
-    fs::File,
     os::unix::process::CommandExt,
     process::{Child, Command, Stdio},
 };
@@ -18,15 +17,14 @@ pub(crate) struct Group {
 }
 
 impl Group {
-    /// The leader keeps `lock` open, so the next holder never meets this group's processes.
-    pub(crate) fn new(lock: Option<File>) -> Result<Self> {
+    pub(crate) fn new() -> Result<Self> {
         let mut shell = Command::new("/bin/sh");
         shell
             .args(["-c", "trap '' HUP INT TERM; read -r _; kill -s KILL 0"])
             .env_clear()
             .current_dir("/")
             .process_group(0);
-        shell.stdin(Stdio::piped()).stdout(lock.map_or_else(Stdio::null, Stdio::from)).stderr(Stdio::null());
+        shell.stdin(Stdio::piped()).stdout(Stdio::null()).stderr(Stdio::null());
         Ok(Self { leader: spawn(&mut shell)? })
     }
 

@@ -1,20 +1,23 @@
 //! Running other programs.
 
 mod group;
+mod janitor;
 mod table;
 
 pub(crate) use group::Group;
+pub(crate) use janitor::Janitor;
 pub(crate) use table::{Processes, variable};
 
 use crate::{Code, Error, Result, base::error::fail};
 use std::{
-    io::{self, Write},
+    io::{self, Read, Write},
     path::{Path, PathBuf},
     process::{Child, Command, Output, Stdio},
     thread,
     time::Duration,
 };
 
+const TAIL_BYTES: usize = 16 << 10;
 const TAIL_LINES: usize = 25;
 
 pub(crate) fn spawn(command: &mut Command) -> Result<Child> {
@@ -63,19 +66,30 @@ pub(crate) fn failure(code: Code, what: &str, stderr: &[u8]) -> Error {
     )
 }
 
+/// Reads to the end, and keeps only as much as [`tail`] looks at.
+pub(crate) fn read_tail(mut reader: impl Read) -> io::Result<Vec<u8>> {
+    let mut kept = Vec::new();
+    while (&mut reader).take(TAIL_BYTES as u64).read_to_end(&mut kept)? > 0 {
+        kept.drain(..kept.len().saturating_sub(TAIL_BYTES));
+    }
+    Ok(kept)
+}
+
 pub(crate) fn tail(output: &[u8]) -> String {
     let text =
-        crate::outside::redact::urls_in(&String::from_utf8_lossy(&output[output.len().saturating_sub(16 << 10)..]));
+        crate::outside::redact::urls_in(&String::from_utf8_lossy(&output[output.len().saturating_sub(TAIL_BYTES)..]));
     let lines: Vec<&str> = text.trim_end().lines().collect();
     lines[lines.len().saturating_sub(TAIL_LINES)..].join("\n")
 }
 
-/// A command from a pin's list of words. A first word that names a file in `directory` means it.
-pub(crate) fn from_words(words: &[String], directory: &Path, executable: &Path) -> Result<Command> {
+/// A command from a pin's list of words, to run in a folder. A first word that names a file there means it.
+///
+/// The folder is at `real`, and the command sees it at `seen`.
+pub(crate) fn from_words(words: &[String], real: &Path, seen: &Path, executable: &Path) -> Result<Command> {
     let mut words =
         words.iter().map(|word| if word == "{executable}" { executable.into() } else { PathBuf::from(word) });
     let Some(program) = words.next() else { fail!(PinInvalid, "a command has no words") };
-    let mut command = Command::new(Some(directory.join(&program)).filter(|path| path.is_file()).unwrap_or(program));
-    command.args(words).current_dir(directory);
+    let mut command = Command::new(if real.join(&program).is_file() { seen.join(program) } else { program });
+    command.args(words).current_dir(seen);
     Ok(command)
 }

@@ -3,7 +3,7 @@
 mod render;
 mod settings;
 
-pub(crate) use settings::{Build, Check, Executable, ExtraFile};
+pub(crate) use settings::{Build, Check, Executable};
 
 use crate::{
     Code, Error, Result, Sha256,

@@ -9,6 +9,7 @@ use crate::{
         error::fail,
         names::{Name, RelativePath, Variable},
     },
+    outside::sandbox::Grants,
     verifier::manifest,
 };
 use serde::{Deserialize, Serialize};
@@ -55,6 +56,8 @@ pub(crate) struct Build {
     pub(crate) after: Vec<Vec<String>>,
     #[serde(skip_serializing_if = "is_default")]
     pub(crate) env: BTreeMap<Variable, String>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub(crate) sandbox: Grants,
     /// The first is the main executable.
     #[serde(rename = "executable")]
     pub(crate) executables: Vec<Executable>,
@@ -87,6 +90,11 @@ pub(crate) struct ExtraFile {
 }
 
 impl ExtraFile {
+    /// Where build scripts find it among the pinned files, if they get it.
+    pub(crate) fn name_for_build(&self) -> Option<String> {
+        Some(format!("{}/{}", self.variable.as_ref()?, self.file_name()))
+    }
+
     /// Build scripts often go by the ending of the name.
     pub(crate) fn file_name(&self) -> &str {
         let address = self.source.split(['?', '#']).next().unwrap_or_default();
@@ -109,6 +117,9 @@ impl Build {
         }
         if let Some(name) = self.env.keys().find(|name| RESERVED_VARIABLES.contains(&name.as_str())) {
             fail!(PinInvalid, "[build.env] can't set {name}; flags go in `rustflags`, which adds to upstream's");
+        }
+        if let Some(path) = self.sandbox.read.iter().find(|path| !path.starts_with('/') && !path.starts_with("~/")) {
+            fail!(PinInvalid, "{path:?} under [build.sandbox] must start with / or ~/");
         }
         if self.after.iter().any(Vec::is_empty) {
             fail!(PinInvalid, "a command in `after` has no words");

@@ -82,8 +82,8 @@ pub(super) fn unpack(Stream { reader, size }: Stream, wanted: &Revision, pack: &
     pack.flush()?;
     refuse_submodules(&tree, &directories)?;
     Ok(match without_top_folder(&tree)? {
-        Some(inner) => Fetched { revision, tree: inner, wrapped: Some(tree) },
-        None => Fetched { revision, tree, wrapped: None },
+        Some(inner) => Fetched { wrapped: Some(tree), ..Fetched::new(revision, inner) },
+        None => Fetched::new(revision, tree),
     })
 }
 

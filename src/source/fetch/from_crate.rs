@@ -13,28 +13,20 @@ use crate::{
     },
     source::tree::PackWriter,
 };
-use std::path::Path;
 
-pub(super) fn fetch(
-    access: Access,
-    name: &str,
-    version: &Revision,
-    scratch: &Path,
-    pack: &mut PackWriter,
-) -> Result<Fetched> {
+pub(super) fn fetch(access: Access, name: &str, version: &Revision, pack: &mut PackWriter) -> Result<Fetched> {
     let name: Name = name.parse()?;
     if semver::Version::parse(version).is_err() {
         fail!(RevisionUnknown, "a crate's revision is its whole version, such as 1.2.3; found {version}");
     }
     require_network(access.offline)?;
     // In a cargo home that is not shared, the one crate that arrives is the one that was asked for.
-    let cargo = Cargo::new(access, Toolchain::callers()?, scratch.join("cargo"), "")?;
-    let output = cargo.with_network(|command| {
-        process::output(
-            command.args(["info", "--quiet", "--registry", &cargo.default_registry(), &format!("{name}@{version}")]),
-            b"",
-        )
-    })?;
+    let cargo = Cargo::new(access, Toolchain::callers()?)?;
+    let mut info = cargo.command("info");
+    let output = process::output(
+        info.args(["--quiet", "--registry", &cargo.default_registry(), &format!("{name}@{version}")]),
+        b"",
+    )?;
     if !output.status.success() {
         let is_unknown = String::from_utf8_lossy(&output.stderr).contains("could not find");
         return Err(process::failure(
@@ -43,7 +35,7 @@ pub(super) fn fetch(
             &output.stderr,
         ));
     }
-    for registry in fs_err::read_dir(cargo.home.join("registry/cache"))? {
+    for registry in fs_err::read_dir(cargo.home().join("registry/cache"))? {
         if let Some(archive) = fs_err::read_dir(registry?.path())?.next() {
             let reader = Box::new(fs_err::File::open(archive?.path())?);
             let fetched = from_archive::unpack(Stream { reader, size: None }, version, pack)?;

@@ -28,7 +28,7 @@ fn read(repository: &Repository, commit: Option<String>, wanted: &Revision, pack
     let tree = repository.read(&blobs.iter().collect::<Vec<_>>(), |blob, size, content| {
         pack.add(&blob.path, blob.kind, size, content)
     })?;
-    Ok(Fetched { revision: commit.parse()?, tree, wrapped: None })
+    Ok(Fetched { commit_pack: Some(commit_pack(repository, &commit)?), ..Fetched::new(commit.parse()?, tree) })
 }
 
 fn fetch_commit(repository: &Repository, url: &str, wanted: &Revision) -> Result<Option<String>> {
@@ -58,4 +58,19 @@ fn fetch_commit(repository: &Repository, url: &str, wanted: &Revision) -> Result
         return Err(process::failure(Code::Network, "git fetch", &whole.stderr));
     }
     repository.commit_id(wanted)
+}
+
+/// The commit and its directories as a git pack, without any file's content.
+fn commit_pack(repository: &Repository, commit: &str) -> Result<Vec<u8>> {
+    let listed = repository.ask(&[
+        "rev-list",
+        "--objects",
+        "--no-object-names",
+        "--filter=blob:none",
+        "--no-walk",
+        commit,
+        "--",
+    ])?;
+    let mut git = repository.command();
+    process::stdout_of(git.args(["pack-objects", "--quiet", "--stdout", "--window=0"]), &listed, "git pack-objects")
 }

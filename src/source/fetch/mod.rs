@@ -10,7 +10,7 @@ mod sample;
 use super::tree::{PackWriter, Tree};
 use crate::{
     Code, Error, Result, Sha256,
-    base::{error::fail, names::Revision, progress::Progress},
+    base::{draft::Draft, error::fail, names::Revision, progress::Progress},
     outside::{
         cargo::Access,
         download::{self, Download},
@@ -19,7 +19,11 @@ use crate::{
     store::{Cache, Writer},
 };
 use location::Form;
-use std::{io::Read, path::Path};
+use sha2::Digest;
+use std::{
+    io::{Read, Write},
+    path::{Path, PathBuf},
+};
 
 /// Gets trees and extra files, from the store's cache where it can.
 pub(crate) struct Fetcher<'a> {
@@ -56,6 +60,22 @@ struct Fetched {
     tree: Tree,
     /// An archive's tree with its one top folder left on.
     wrapped: Option<Tree>,
+    commit_pack: Option<Vec<u8>>,
+}
+
+impl Fetched {
+    fn new(revision: Revision, tree: Tree) -> Self {
+        Self { revision, tree, wrapped: None, commit_pack: None }
+    }
+
+    fn with_digest(self, expected: Sha256) -> Result<Tree> {
+        let found = self.tree.digest();
+        if found == expected {
+            return Ok(self.tree);
+        }
+        let wrapped = self.wrapped.filter(|tree| tree.digest() == expected);
+        wrapped.ok_or_else(|| Error::mismatch(Code::SourceMismatch, "the tree digest", expected, found))
+    }
 }
 
 /// A file or a download.
@@ -71,14 +91,7 @@ impl Fetcher<'_> {
         if let Some(tree) = Tree::from_pack(&cached).filter(|tree| tree.digest() == expected) {
             return Ok(Upstream { origin, tree });
         }
-        let (_, tree) = self.try_mirrors(&origin, |fetched| {
-            let found = fetched.tree.digest();
-            if found == expected {
-                return Ok(fetched.tree);
-            }
-            let wrapped = fetched.wrapped.filter(|tree| tree.digest() == expected);
-            wrapped.ok_or_else(|| Error::mismatch(Code::SourceMismatch, "the tree digest", expected, found))
-        })?;
+        let (_, tree) = self.try_mirrors(&origin, |fetched| fetched.with_digest(expected))?;
         Ok(Upstream { origin, tree })
     }
 
@@ -99,6 +112,31 @@ impl Fetcher<'_> {
         let is_same_name = *wanted == revision || (revision.is_abbreviated_by(wanted) && !is_in_address);
         let tag = if is_same_name { None } else { Some(wanted.clone()) };
         Ok(Upstream { origin: Origin { revision, tag, ..asked }, tree })
+    }
+
+    /// The commit and its directories as a git pack. `None` if no location is a git repository.
+    pub(crate) fn commit_pack(&self, Upstream { origin, tree }: &Upstream) -> Result<Option<Vec<u8>>> {
+        let mut origin = origin.clone();
+        origin.locations.retain(|location| matches!(location::form(location), Form::Git));
+        if origin.locations.is_empty() {
+            return Ok(None);
+        }
+        let digest = tree.digest();
+        let path = self.commit_pack_path(digest, &origin.revision)?;
+        // A pack ends with its own checksum, of the same kind as a commit's id.
+        let is_whole = |pack: &Vec<u8>| {
+            let (content, checksum) = pack.split_at(pack.len().saturating_sub(origin.revision.len() / 2));
+            *sha1::Sha1::digest(content) == *checksum || Sha256::of(content).0 == checksum
+        };
+        if let Some(pack) = std::fs::read(&path).ok().filter(is_whole) {
+            return Ok(Some(pack));
+        }
+        self.try_mirrors(&origin, |fetched| fetched.with_digest(digest))?;
+        Ok(Some(fs_err::read(path)?))
+    }
+
+    fn commit_pack_path(&self, tree: Sha256, commit: &Revision) -> Result<PathBuf> {
+        Ok(self.writer.cache(Cache::Commits)?.join(format!("{tree}.{commit}")))
     }
 
     pub(crate) fn cargo_access(&self) -> Access<'_> {
@@ -135,9 +173,9 @@ impl Fetcher<'_> {
         let scratch = self.writer.scratch()?;
         let mut pack = PackWriter::create(scratch.path().join("pack"))?;
         let wanted = &origin.revision;
-        let fetched = match location::form(location) {
+        let mut fetched = match location::form(location) {
             Form::Sample => sample::fetch(&mut pack)?,
-            Form::Crate(name) => from_crate::fetch(self.cargo_access(), name, wanted, scratch.path(), &mut pack)?,
+            Form::Crate(name) => from_crate::fetch(self.cargo_access(), name, wanted, &mut pack)?,
             Form::Archive => from_archive::unpack(self.open(location, origin.label())?, wanted, &mut pack)?,
             Form::Git => match location::local_path(location) {
                 Some(path) => from_git::read_local(&self.base.join(path), wanted, &mut pack)?,
@@ -149,9 +187,16 @@ impl Fetcher<'_> {
         };
         pack.flush()?;
         let revision = fetched.revision.clone();
+        let commit_pack = fetched.commit_pack.take();
         let tree = accept(fetched)?;
         tree.check()?;
-        pack.finish(&tree, &self.writer.cache(Cache::Sources)?.join(tree.digest().to_string()))?;
+        let digest = tree.digest();
+        if let Some(bytes) = commit_pack {
+            let mut draft = Draft::create(scratch.path().join("commit"))?;
+            draft.write_all(&bytes)?;
+            draft.rename(&self.commit_pack_path(digest, &revision)?)?;
+        }
+        pack.finish(&tree, &self.writer.cache(Cache::Sources)?.join(digest.to_string()))?;
         Ok((revision, tree))
     }
 

@@ -37,5 +37,5 @@ pub(super) fn fetch(pack: &mut PackWriter) -> Result<Fetched> {
         let entry = pack.add(&path, Kind::File, text.len() as u64, text.as_bytes())?;
         tree.insert(path, entry);
     }
-    Ok(Fetched { revision: "sample".parse()?, tree, wrapped: None })
+    Ok(Fetched::new("sample".parse()?, tree))
 }

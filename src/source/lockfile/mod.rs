@@ -1,8 +1,10 @@
 //! `Cargo.lock`: repairing the members' versions, and proving that nothing else moved.
 
 mod coverage;
+mod outside;
 
 pub(crate) use coverage::{gaps, needed_raises};
+pub(crate) use outside::OutsidePackage;
 
 use super::tree::{Entry, Kind, Tree, TreePath, join};
 use crate::{
@@ -72,6 +74,10 @@ impl Lockfile {
             toml::from_str(str::from_utf8(bytes).map_err(|error| invalid(&error))?).map_err(|error| invalid(&error))?;
         let mut by_name: HashMap<String, Vec<Package>> = HashMap::new();
         for package in document.package {
+            // Both become parts of paths.
+            if [&package.name, package.version()].iter().any(|part| part.contains('/') || part.starts_with('.')) {
+                return Err(invalid(&format!("{package} is not a package's name and version")));
+            }
             by_name.entry(package.name.clone()).or_default().push(package);
         }
         Ok(Self { by_name })

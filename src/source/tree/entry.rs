@@ -4,7 +4,14 @@ use crate::{
     Result,
     base::{digest::Blake3, error::fail},
 };
-use std::{borrow::Cow, fmt, fs::File, os::unix::fs::FileExt, sync::Arc};
+use std::{
+    borrow::Cow,
+    fmt,
+    fs::File,
+    io::{self, Write},
+    os::unix::fs::FileExt,
+    sync::Arc,
+};
 
 #[derive(Clone, Copy, Debug, PartialEq, serde::Serialize, serde::Deserialize)]
 pub(crate) enum Kind {
@@ -58,6 +65,23 @@ impl Entry {
 
     pub(crate) fn with_kind(&self, kind: Kind) -> Self {
         Self { kind, ..self.clone() }
+    }
+
+    /// Writes the content without holding a large file in memory.
+    pub(crate) fn copy_to(&self, writer: &mut impl Write) -> io::Result<()> {
+        const BLOCK: u64 = 256 << 10;
+        match &self.content {
+            Content::Memory(bytes) => writer.write_all(bytes),
+            Content::Packed { pack, offset } => {
+                let mut buffer = vec![0; self.size.min(BLOCK) as usize];
+                for done in (0..self.size).step_by(BLOCK as usize) {
+                    let block = &mut buffer[..(self.size - done).min(BLOCK) as usize];
+                    pack.read_exact_at(block, offset + done)?;
+                    writer.write_all(block)?;
+                }
+                Ok(())
+            }
+        }
     }
 
     pub(crate) fn read(&self) -> Result<Cow<'_, [u8]>> {

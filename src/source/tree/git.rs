@@ -10,7 +10,7 @@ use crate::{
 };
 use std::{
     io::{BufRead, BufReader, BufWriter, Read, Write},
-    process::Stdio,
+    process::{ChildStdin, Stdio},
     thread,
 };
 
@@ -102,13 +102,26 @@ impl Repository {
     }
 
     pub(crate) fn import(&self, commits: &[Commit]) -> Result<()> {
+        self.fast_import(|stream| (0..commits.len()).try_for_each(|index| write_commit(stream, commits, index)))
+    }
+
+    /// Stores contents that belong to no new commit.
+    pub(crate) fn import_contents<'a>(&self, entries: impl Iterator<Item = &'a Entry>) -> Result<()> {
+        self.fast_import(|stream| {
+            for entry in entries {
+                writeln!(stream, "blob")?;
+                write_data(stream, entry)?;
+            }
+            Ok(())
+        })
+    }
+
+    fn fast_import(&self, write: impl FnOnce(&mut BufWriter<ChildStdin>) -> Result<()>) -> Result<()> {
         let mut git = self.isolated();
         git.args(["-c", "core.compression=1", "fast-import", "--quiet", "--done", "--date-format=now", "--depth=0"]);
         let mut child = process::spawn(git.stdin(Stdio::piped()).stdout(Stdio::null()).stderr(Stdio::piped()))?;
         let mut stream = BufWriter::new(child.stdin.take().expect("it is piped"));
-        let written = (0..commits.len())
-            .try_for_each(|index| write_commit(&mut stream, commits, index))
-            .and_then(|()| Ok(stream.write_all(b"done\n")?));
+        let written = write(&mut stream).and_then(|()| Ok(stream.write_all(b"done\n")?));
         drop(stream);
         let output = child.wait_with_output()?;
         if !output.status.success() {
@@ -139,14 +152,18 @@ fn write_commit(stream: &mut impl Write, commits: &[Commit], index: usize) -> Re
         match tree.get(path) {
             None => writeln!(stream, "D \"{quoted}\"")?,
             Some(entry) => {
-                let bytes = entry.read()?;
-                writeln!(stream, "M {} inline \"{quoted}\"\ndata {}", entry.kind.git_mode(), bytes.len())?;
-                stream.write_all(&bytes)?;
-                writeln!(stream)?;
+                writeln!(stream, "M {} inline \"{quoted}\"", entry.kind.git_mode())?;
+                write_data(stream, entry)?;
             }
         }
     }
     Ok(())
+}
+
+fn write_data(stream: &mut impl Write, entry: &Entry) -> std::io::Result<()> {
+    writeln!(stream, "data {}", entry.size)?;
+    entry.copy_to(stream)?;
+    writeln!(stream)
 }
 
 fn garbled() -> Error {

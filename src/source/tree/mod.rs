@@ -8,6 +8,7 @@
 mod disk;
 mod entry;
 pub(crate) mod git;
+mod outline;
 mod pack;
 mod path;
 

@@ -1,6 +1,5 @@
 use super::*;
 use proptest::prelude::*;
-use std::path::Path;
 
 fn tree(entries: &[(&str, Kind, &str)]) -> Tree {
     entries
@@ -53,18 +52,13 @@ proptest! {
     }
 
     #[test]
-    fn a_directory_can_be_brought_from_any_tree_to_any_other(one in any_tree(), other in any_tree()) {
-        let (reused, fresh) = (tempfile::tempdir().unwrap(), tempfile::tempdir().unwrap());
-        one.write_to(reused.path()).unwrap();
-        let difference = other.compare(reused.path()).unwrap();
-        prop_assert_eq!(difference.paths().count(), one.changed_paths(&other).len());
-        difference.apply().unwrap();
-        other.write_to(fresh.path()).unwrap();
-        let listing = |root: &Path| {
-            let found = std::process::Command::new("find").arg(".").current_dir(root).output().unwrap().stdout;
-            String::from_utf8(found).unwrap().lines().map(String::from).collect::<std::collections::BTreeSet<_>>()
-        };
-        prop_assert_eq!(listing(reused.path()), listing(fresh.path()));
-        prop_assert_eq!(other.compare(reused.path()).unwrap().paths().count(), 0);
+    fn a_directory_holds_the_files_of_the_tree_that_was_written_to_it(one in any_tree(), other in any_tree()) {
+        let directory = tempfile::tempdir().unwrap();
+        one.write_to(directory.path()).unwrap();
+        for (path, entry) in other.iter().filter(|(path, entry)| entry.kind != Kind::Link && one.contains(path)) {
+            let is_same = one.get(path).is_some_and(|written| written.kind != Kind::Link && written.digest == entry.digest);
+            prop_assert_eq!(other.is_on_disk(path, directory.path()), is_same);
+        }
+        prop_assert!(one.paths().all(|path| one.is_on_disk(path, directory.path())));
     }
 }

@@ -2,7 +2,7 @@
 
 use crate::{
     Code, Error, Result,
-    base::error::{fail, if_found},
+    base::{error::fail, links},
     verifier::{
         store,
         store::{ARTIFACTS, CACHE, MARKER, STAGING},
@@ -11,11 +11,10 @@ use crate::{
 use std::{
     fs::DirBuilder,
     os::unix::fs::{DirBuilderExt, MetadataExt},
-    path::{Component, Path, PathBuf},
+    path::{Path, PathBuf},
 };
 
 const HOME: &str = "home";
-const MAX_LINKS: usize = 40;
 
 /// Checks the home, making it if need be, and gives its real path.
 pub(crate) fn prepare(chosen: Option<&Path>, artifact: &Path) -> Result<PathBuf> {
@@ -63,25 +62,9 @@ fn is_same_directory(one: &Path, other: &Path) -> bool {
     inode(one).is_some_and(|one| inode(other) == Some(one))
 }
 
-/// Where a path leads, also if it or a link's target does not exist yet.
 fn resolve(path: &Path) -> Result<PathBuf> {
-    let mut path = std::path::absolute(path)?;
-    'restart: for _ in 0..MAX_LINKS {
-        let mut resolved = PathBuf::new();
-        let mut parts = path.components();
-        while let Some(part) = parts.next() {
-            if part == Component::ParentDir {
-                resolved.pop();
-                continue;
-            }
-            let next = resolved.join(part);
-            if if_found(fs_err::symlink_metadata(&next))?.is_some_and(|metadata| metadata.is_symlink()) {
-                path = resolved.join(fs_err::read_link(next)?).join(parts.as_path());
-                continue 'restart;
-            }
-            resolved = next;
-        }
-        return Ok(resolved);
+    match links::resolve(path)? {
+        Some(resolved) => Ok(resolved.path),
+        None => fail!(HomeUnsafe, "{} is a loop of links", path.display()),
     }
-    fail!(HomeUnsafe, "{} is a loop of links", path.display())
 }

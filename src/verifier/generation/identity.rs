@@ -40,6 +40,7 @@ pub(super) fn derive(manifest: &Manifest, launch: &Resolved) -> GenerationId {
         target: _,
         capabilities: _,
         build: _,
+        sandbox: _,
     } = manifest;
     let Resolved { args, env, home_variable, config } = launch;
     let mut loadable: Vec<&FileRecord> =

@@ -1,5 +1,8 @@
 //! The system calls that no library wraps. All of the crate's `unsafe` is here.
 
+#[cfg(all(feature = "cli", target_os = "linux"))]
+pub(crate) mod sandbox;
+
 use std::{
     fs::File,
     io,
@@ -110,4 +113,16 @@ pub(crate) fn inherited_file(number: i32) -> io::Result<File> {
     }
     // SAFETY: `copy` is new, so this is its only owner.
     Ok(unsafe { File::from_raw_fd(copy) })
+}
+
+/// Closes every descriptor but the standard three. Call it before opening any file.
+#[cfg(feature = "cli")]
+pub(crate) fn close_inherited() -> io::Result<()> {
+    let listed = std::fs::read_dir(if cfg!(target_os = "linux") { "/proc/self/fd" } else { "/dev/fd" })?;
+    let numbers: Vec<i32> = listed.filter_map(|entry| entry.ok()?.file_name().to_str()?.parse().ok()).collect();
+    for number in numbers.into_iter().filter(|number| *number > 2) {
+        // SAFETY: nothing in this process owns it. The listing's own number is closed already, which is harmless.
+        unsafe { libc::close(number) };
+    }
+    Ok(())
 }

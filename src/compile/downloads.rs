@@ -1,0 +1,68 @@
+//! Gets the locked packages. That happens outside the sandbox, and runs nothing of upstream's.
+
+use super::{Builder, Part, sources};
+use crate::{
+    Result,
+    base::input,
+    outside::{
+        cargo::{self, Cargo, config},
+        process,
+    },
+};
+use std::process::Stdio;
+
+/// Far more than the packages of the largest workspace take.
+const MAX_LISTING_BYTES: u64 = 256 * input::MIB;
+
+impl Builder<'_> {
+    /// Lays the packages out for the sandbox, and lists those that the build uses.
+    pub(super) fn get_dependencies(&mut self) -> Result<String> {
+        self.install_wrapper(None)?;
+        if self.lockfile.outside_packages().next().is_none() {
+            return self.list_dependencies();
+        }
+        let fetcher = self.request.fetcher;
+        let workspace = self.request.pin.build.workspace();
+        let cargo = Cargo::new(fetcher.cargo_access(), self.toolchain.clone())?;
+        cargo.share_downloads()?;
+        fs_err::os::unix::fs::symlink(self.place.real(Part::Tree), cargo.tree())?;
+        cargo.follow(&config::Upstream::read(&cargo.tree(), workspace)?)?;
+        let what = "getting the locked dependencies";
+
+        // `cargo tree` downloads just what the build needs.
+        let mut needed = cargo.in_workspace("tree", workspace);
+        needed.args(["--locked", "--edges=normal,build"]).args(self.target_option()).args(self.selection());
+        cargo.run(&mut needed, what)?;
+        let has_tests = self.request.pin.checks.iter().any(|check| check.cargo_test.is_some());
+        if !has_tests {
+            self.vendored = sources::lay_out(&cargo, &self.config, &self.lockfile, &self.place)?;
+            if let Ok(listed) = self.list_dependencies() {
+                return Ok(listed);
+            }
+        }
+        // Tests need more. So can upstream's flags, which count only in the sandbox.
+        let fetched = cargo.run(cargo.in_workspace("fetch", workspace).arg("--locked"), what);
+        self.vendored = sources::lay_out(&cargo, &self.config, &self.lockfile, &self.place)?;
+        self.list_dependencies().map_err(|error| fetched.err().unwrap_or(error))
+    }
+
+    /// It also has cargo unpack the crates, and compare each with its locked checksum.
+    fn list_dependencies(&self) -> Result<String> {
+        let mut command = self.cargo_command("tree", Part::Tree)?;
+        command.args(["--edges=normal,build", "--prefix=depth", "--format={p}|{l}"]).args(self.selection());
+        let said = tempfile::tempfile_in(self.place.real(Part::Temporary))?;
+        let mut running =
+            self.request.sandbox.spawn(&command, &self.reach(Part::Tree), Stdio::piped(), said.try_clone()?.into())?;
+        let listed =
+            input::read_limited(running.warden.stdout.take().expect("it is piped"), MAX_LISTING_BYTES, "cargo tree")?;
+        if !running.warden.wait()?.success() {
+            std::io::Seek::rewind(&mut &said)?;
+            return Err(cargo::resolution_failure(
+                "listing the locked dependencies",
+                &process::read_tail(said)?,
+                false,
+            ));
+        }
+        Ok(String::from_utf8_lossy(&listed).into_owned())
+    }
+}

@@ -1,0 +1,194 @@
+//! The directory that a build runs in.
+//!
+//! Build scripts, macros and compilers embed their paths in more ways than flags can undo. So every
+//! build of an SDK sees one and the same path. A sandbox that can move directories shows a scratch
+//! directory of the store there. Any other build really runs there, and such builds take turns.
+
+use crate::{
+    Code, Error, Result,
+    base::{
+        error::{fail, if_found},
+        files,
+        lock::try_exclusive,
+        progress::Progress,
+        scratch::Scratch,
+    },
+    outside::{
+        process::Janitor,
+        sandbox::{Moved, Reach, Sandbox},
+    },
+    store::Writer,
+    verifier::listing,
+};
+use std::{
+    fs::{DirBuilder, File},
+    io,
+    os::unix::fs::{DirBuilderExt, MetadataExt, OpenOptionsExt},
+    path::{Path, PathBuf},
+};
+
+/// Every user can write here, it lies on disk, and its name has no space.
+const PARENT: &str = if cfg!(target_os = "macos") { "/private/var/tmp" } else { "/var/tmp" };
+
+/// The directory is cargo's home too, which ends cargo's search for a workspace above the tree.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Part {
+    Tree,
+    /// What cargo needs of the tree to plan the first pass.
+    Outline,
+    Target,
+    /// The locked crates, as local registries.
+    Crates,
+    /// Where cargo unpacks them.
+    Registry,
+    Git,
+    /// The pin's extra files.
+    Files,
+    Tools,
+    Temporary,
+    /// Stands in for the user's home.
+    User,
+    /// Where the pin's `after` commands run.
+    Artifact,
+    Config,
+}
+
+impl Part {
+    const DIRECTORIES: [Self; 11] = [
+        Self::Tree,
+        Self::Outline,
+        Self::Target,
+        Self::Crates,
+        Self::Registry,
+        Self::Git,
+        Self::Files,
+        Self::Tools,
+        Self::Temporary,
+        Self::User,
+        Self::Artifact,
+    ];
+
+    pub(crate) fn name(self) -> &'static str {
+        match self {
+            Self::Tree => "src",
+            Self::Outline => "outline",
+            Self::Target => "target",
+            Self::Crates => "crates",
+            Self::Registry => "registry",
+            Self::Git => "git",
+            Self::Files => "files",
+            Self::Tools => "tools",
+            Self::Temporary => "tmp",
+            Self::User => "user",
+            Self::Artifact => "artifact",
+            Self::Config => "config.toml",
+        }
+    }
+}
+
+pub(crate) struct Place {
+    paths: Moved,
+    _keeper: Keeper,
+}
+
+/// What removes the directory.
+enum Keeper {
+    InStore { _scratch: Scratch },
+    Shared { _janitor: Janitor },
+}
+
+impl Place {
+    pub(super) fn take(sdk: &str, sandbox: &Sandbox, writer: &Writer, progress: &dyn Progress) -> Result<Self> {
+        let seen = Path::new(PARENT).join(format!("gateway-build-{sdk}"));
+        let place = if sandbox.moves_directories() {
+            let scratch = writer.scratch()?;
+            Self {
+                paths: Moved { real: scratch.path().to_owned(), seen },
+                _keeper: Keeper::InStore { _scratch: scratch },
+            }
+        } else {
+            let hint = format!(
+                "Without user namespaces, builds run in {PARENT}. It must be writable, and allow programs to run."
+            );
+            let lock = take_turn(&seen, progress).map_err(|error| error.with_hint(hint))?;
+            let janitor = Janitor::new(&seen, Some(lock))?;
+            Self {
+                paths: Moved { real: fs_err::canonicalize(&seen)?, seen },
+                _keeper: Keeper::Shared { _janitor: janitor },
+            }
+        };
+        for part in Part::DIRECTORIES {
+            fs_err::create_dir(place.real(part))?;
+        }
+        Ok(place)
+    }
+
+    /// As upstream's code sees the whole directory.
+    pub(crate) fn root(&self) -> &Path {
+        &self.paths.seen
+    }
+
+    pub(crate) fn seen(&self, part: Part) -> PathBuf {
+        self.paths.seen.join(part.name())
+    }
+
+    pub(crate) fn real(&self, part: Part) -> PathBuf {
+        self.paths.real.join(part.name())
+    }
+
+    /// Only parts are ever writable, so nothing can put a link in the place of one.
+    pub(super) fn reach(&self, read: &[Part], write: &[Part]) -> Reach {
+        let seen = |parts: &[Part]| parts.iter().map(|part| self.seen(*part)).collect();
+        Reach { read: seen(read), write: seen(write), moved: Some(self.paths.clone()) }
+    }
+
+    /// Opens what cargo says that it made. A link could lead to a file that the sandbox hid.
+    pub(super) fn open_output(&self, seen: &Path) -> Result<File> {
+        let target = self.real(Part::Target);
+        let real =
+            seen.strip_prefix(self.seen(Part::Target)).ok().and_then(|below| target.join(below).canonicalize().ok());
+        let Some(real) = real.filter(|real| real.starts_with(&target)) else {
+            fail!(PathUnsafe, "the build's executable {} is not a file in its target directory", seen.display());
+        };
+        Ok(listing::open_regular(&real, &seen.to_string_lossy())?.0)
+    }
+}
+
+/// Makes `path` an empty directory of ours, and gives the lock on it.
+fn take_turn(path: &Path, progress: &dyn Progress) -> Result<File> {
+    loop {
+        // Others may open it, to wait for the lock. They can't reach anything in it.
+        let is_new = match DirBuilder::new().mode(0o744).create(path) {
+            Ok(()) => true,
+            Err(error) if error.kind() == io::ErrorKind::AlreadyExists => false,
+            Err(error) => return Err(Error::from(error).within(path.display())),
+        };
+        let opened = File::options().read(true).custom_flags(libc::O_NOFOLLOW | libc::O_DIRECTORY).open(path);
+        let Some(directory) = if_found(opened).map_err(|error| Error::from(error).within(path.display()))? else {
+            continue;
+        };
+        if !try_exclusive(&directory)? {
+            progress.say(&format!("Waiting for another build in {}", path.display()));
+            directory.lock()?;
+        }
+        let metadata = directory.metadata()?;
+        if if_found(fs_err::symlink_metadata(path))?.is_none_or(|found| found.ino() != metadata.ino()) {
+            continue;
+        }
+        if is_new && metadata.uid() == rustix::process::geteuid().as_raw() {
+            return Ok(directory);
+        }
+        // Nobody holds it, so it is debris, unless its maker is just about to lock it.
+        if files::remove_tree(path).is_err() {
+            drop(directory);
+            std::thread::sleep(std::time::Duration::from_secs(1));
+            if File::open(path).is_ok_and(|directory| directory.try_lock().is_ok()) {
+                let owner = metadata.uid();
+                return Err(Error::new(
+                    Code::Io,
+                    format!("{} was left by user {owner}, who must remove it", path.display()),
+                ));
+            }
+        }
+    }
+}

@@ -1,0 +1,85 @@
+//! Reads an executable's headers: which platform it is for, and what it needs to start. Nothing is run.
+
+mod elf;
+mod libraries;
+mod mach_o;
+
+use crate::{Result, base::platform};
+use object::{FileKind, ReadCache};
+use std::{
+    ffi::OsStr,
+    fs::File,
+    io::Read,
+    os::unix::ffi::OsStrExt,
+    path::{Path, PathBuf},
+};
+
+/// The kernel reads no more of a script's first line.
+const MAX_SCRIPT_LINE: u64 = 256;
+
+enum Format {
+    Elf(elf::Elf),
+    MachO(mach_o::MachO),
+    Windows,
+    Script { interpreter: PathBuf },
+    Unknown,
+}
+
+pub(crate) struct Binary {
+    path: PathBuf,
+    format: Format,
+}
+
+impl Binary {
+    pub(crate) fn read(path: &Path) -> Result<Self> {
+        let file: File = fs_err::File::open(path)?.into();
+        let mut start = Vec::new();
+        (&file).take(MAX_SCRIPT_LINE).read_to_end(&mut start)?;
+        let data = ReadCache::new(file);
+        let format = match (start.strip_prefix(b"#!"), FileKind::parse(&data)) {
+            (Some(line), _) => {
+                // A carriage return is part of the name for the kernel too.
+                let word = line.split(|byte| b" \t\n".contains(byte)).find(|word| !word.is_empty());
+                Format::Script { interpreter: OsStr::from_bytes(word.unwrap_or_default()).into() }
+            }
+            (_, Ok(kind @ (FileKind::Elf32 | FileKind::Elf64))) => {
+                elf::read(&data, kind).map_or(Format::Unknown, Format::Elf)
+            }
+            (_, Ok(kind)) => mach_o::read(&data, kind).map_or(Format::Unknown, Format::MachO),
+            _ if start.starts_with(b"MZ") => Format::Windows,
+            _ => Format::Unknown,
+        };
+        Ok(Self { path: path.to_owned(), format })
+    }
+
+    /// Its targets, without the C library. A script has none, and a universal binary several.
+    pub(crate) fn platforms(&self) -> Vec<String> {
+        match &self.format {
+            Format::Elf(elf) => vec![format!("{}-unknown-linux", elf.processor)],
+            Format::MachO(file) => {
+                file.processors.iter().map(|processor| format!("{processor}-apple-darwin")).collect()
+            }
+            Format::Windows => vec!["x86_64-pc-windows".into()],
+            Format::Script { .. } | Format::Unknown => Vec::new(),
+        }
+    }
+
+    /// Its platform, which is this machine's if it can be.
+    pub(crate) fn platform(&self) -> String {
+        let platforms = self.platforms();
+        let is_for_here = platforms.iter().any(|target| platform::check_runs_here(target).is_ok());
+        platforms.into_iter().next().filter(|_| !is_for_here).unwrap_or_else(platform::host)
+    }
+
+    /// What it needs to start and this machine lacks, in words. `library_path` is its `LD_LIBRARY_PATH`.
+    pub(crate) fn missing(&self, library_path: &[PathBuf]) -> Option<String> {
+        match &self.format {
+            Format::Elf(elf) => libraries::missing(&self.path, elf, library_path),
+            Format::MachO(file) => file.missing(&self.path),
+            Format::Script { interpreter } if interpreter.is_absolute() && !interpreter.exists() => {
+                Some(format!("the interpreter {:?}", interpreter.to_string_lossy()))
+            }
+            Format::Script { .. } | Format::Windows | Format::Unknown => None,
+        }
+    }
+}

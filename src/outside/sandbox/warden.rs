@@ -1,0 +1,108 @@
+//! The process between the installer and a confined command.
+
+use super::{Job, Mechanism};
+use crate::{base::sys, outside::process::Processes};
+use rustix::{
+    io::Errno,
+    process::{Pid, Signal, WaitOptions, WaitStatus},
+};
+use std::{
+    io,
+    os::unix::process::CommandExt,
+    path::Path,
+    process::{Command, Stdio},
+    thread,
+};
+
+/// A process that is started under this name is a warden.
+pub(crate) const NAME: &str = "gateway-install-warden";
+
+/// Does the job on stdin, and gives the command's exit status as a shell would.
+pub(crate) fn run() -> io::Result<u8> {
+    sys::close_inherited()?;
+    // Without a session of the caller's, the command has no terminal to type into.
+    rustix::process::setsid()?;
+    let mut line = String::new();
+    io::stdin().read_line(&mut line)?;
+    let job: Job = serde_json::from_str(&line)?;
+    #[cfg(target_os = "linux")]
+    rustix::process::set_child_subreaper(Some(rustix::process::getpid()))?;
+    let started = match job.mechanism {
+        None => start(&job, &[])?,
+        #[cfg(target_os = "linux")]
+        Some(Mechanism::Namespaces) => match super::namespaces::enter(&job)? {
+            Some(inner_warden) => return wait_for(inner_warden),
+            None => start(&job, &[])?,
+        },
+        #[cfg(target_os = "linux")]
+        Some(Mechanism::Landlock) => super::landlock::confine(&job, || start(&job, &[]))?,
+        #[cfg(not(target_os = "linux"))]
+        Some(Mechanism::Seatbelt) => {
+            let words = if job.words.is_empty() { vec!["/usr/bin/true".into()] } else { job.words.clone() };
+            let launcher = super::seatbelt::launcher(&job);
+            start(&Job { words, ..job }, &launcher)?
+        }
+    };
+    started.map_or(Ok(0), supervise)
+}
+
+/// Starts the job's command, behind the words of `launcher`. `None` if the job has no command.
+fn start(job: &Job, launcher: &[std::ffi::OsString]) -> io::Result<Option<Pid>> {
+    let mut words = launcher.iter().chain(&job.words);
+    let Some(program) = words.next() else { return Ok(None) };
+    let mut command = Command::new(program);
+    command.args(words).envs(job.env.iter().cloned()).current_dir(&job.directory).stdin(Stdio::null()).process_group(0);
+    let named = |error: io::Error| io::Error::other(format!("{} did not start: {error}", Path::new(program).display()));
+    Ok(Some(Pid::from_child(&command.spawn().map_err(named)?)))
+}
+
+fn supervise(command: Pid) -> io::Result<u8> {
+    let end_command = move || {
+        _ = rustix::process::kill_process_group(command, Signal::KILL);
+        _ = rustix::process::kill_process(command, Signal::KILL);
+    };
+    let watcher = thread::Builder::new().spawn(move || {
+        _ = io::copy(&mut io::stdin(), &mut io::sink());
+        end_command();
+    });
+    if watcher.is_err() {
+        end_command();
+    }
+    let status = wait_for(command);
+    _ = rustix::process::kill_process_group(command, Signal::KILL);
+    end_orphans()?;
+    watcher.and(status)
+}
+
+/// Orphans that end meanwhile are reaped too.
+fn wait_for(child: Pid) -> io::Result<u8> {
+    let as_a_shell_would =
+        |status: WaitStatus| status.exit_status().or(status.terminating_signal().map(|signal| 128 + signal));
+    loop {
+        if let Some((ended, status)) = rustix::io::retry_on_intr(|| rustix::process::wait(WaitOptions::empty()))?
+            && ended == child
+        {
+            return Ok(as_a_shell_would(status).unwrap_or(1) as u8);
+        }
+    }
+}
+
+/// On Linux, whatever loses its parent becomes our child, also if it has left its process group.
+fn end_orphans() -> io::Result<()> {
+    loop {
+        match rustix::process::wait(WaitOptions::NOHANG) {
+            Err(Errno::CHILD) => return Ok(()),
+            Ok(None) => {
+                let processes = Processes::snapshot()?;
+                let is_child = |process: &&sysinfo::Process| {
+                    process.parent().is_some_and(|parent| parent.as_u32() == std::process::id())
+                };
+                for orphan in processes.iter().filter(is_child) {
+                    _ = orphan.kill();
+                }
+            }
+            Ok(Some(_)) | Err(Errno::INTR) => {}
+            Err(errno) => return Err(errno.into()),
+        }
+    }
+}

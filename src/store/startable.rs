@@ -1,0 +1,39 @@
+//! Nothing becomes current that can't start on this machine. A launch never pays for this check.
+
+use crate::{
+    Code, Error, Result,
+    base::{error::fail, platform, wording::list},
+    outside::binary::Binary,
+    verifier::manifest::Manifest,
+};
+use std::{
+    env,
+    ffi::OsString,
+    path::{Path, PathBuf},
+};
+
+const LIBRARY_PATH: &str = "LD_LIBRARY_PATH";
+
+/// Refuses an artifact whose main executable or one beside it can't start. Gives a warning for each other
+/// companion that can't: upstream's packages hold optional tools that need newer systems than the SDK does.
+pub(crate) fn check(directory: &Path, manifest: &Manifest) -> Result<Vec<String>> {
+    platform::check_runs_here(&manifest.target)?;
+    let recorded = manifest.launch.env.iter().find(|(name, _)| name.as_str() == LIBRARY_PATH);
+    let library_path = recorded.map(|(_, folders)| OsString::from(folders)).or_else(|| env::var_os(LIBRARY_PATH));
+    let library_path: Vec<PathBuf> = library_path.iter().flat_map(env::split_paths).collect();
+    let mut warnings = Vec::new();
+    for file in manifest.files.iter().filter(|file| file.executable) {
+        let binary = Binary::read(&directory.join(&file.path))?;
+        if platform::check_runs_here(&binary.platform()).is_err() {
+            let thing = format!("the platform of {}", file.path);
+            return Err(Error::mismatch(Code::WrongPlatform, thing, platform::host(), list(binary.platforms())));
+        }
+        let Some(missing) = binary.missing(&library_path) else { continue };
+        let finding = format!("{} needs {missing}, which this machine lacks", file.path);
+        if file.path.parents().last() == manifest.executable.parents().last() {
+            fail!(CannotStart, "{finding}");
+        }
+        warnings.push(format!("Warning: {finding}"));
+    }
+    Ok(warnings)
+}
