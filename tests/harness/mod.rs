@@ -2,10 +2,13 @@
 
 #![allow(dead_code, reason = "each suite uses a part of it")]
 
+pub mod machine;
 pub mod outside;
+pub mod prying;
 mod scenes;
 pub mod server;
 
+pub use machine::Machine;
 pub use scenes::*;
 
 use serde_json::Value;
@@ -27,6 +30,7 @@ pub const ROLES: &str = "role-context-limits";
 pub struct World {
     pub root: PathBuf,
     pub cargo_home: PathBuf,
+    pub machine: Machine,
 }
 
 pub fn callers(variable: &str, default: &str) -> PathBuf {
@@ -39,7 +43,10 @@ impl World {
         let root = tempfile::Builder::new().prefix("gateway tést ").tempdir().unwrap().keep().canonicalize().unwrap();
         set_mode(&root, 0o755);
         fs::create_dir(root.join("user")).unwrap();
-        Self { cargo_home: root.join("user/.cargo"), root }
+        // The build directory changes while tests run, so it must not be among the tools on PATH.
+        fs::create_dir(root.join("tools")).unwrap();
+        std::os::unix::fs::symlink(BINARY, root.join("tools/gateway-install")).unwrap();
+        Self { cargo_home: root.join("user/.cargo"), machine: Machine::of_this_run(), root }
     }
 
     /// With the caller's registry settings and downloads.
@@ -75,12 +82,13 @@ impl World {
     }
 
     pub fn program(&self, program: impl AsRef<std::ffi::OsStr>) -> Command {
+        self.program_on(self.machine, program)
+    }
+
+    fn program_on(&self, machine: Machine, program: impl AsRef<std::ffi::OsStr>) -> Command {
         let mut command = Command::new(program);
-        let path = env::join_paths(
-            [Path::new(BINARY).parent().unwrap().into()]
-                .into_iter()
-                .chain(env::split_paths(&env::var_os("PATH").unwrap())),
-        );
+        let path =
+            env::join_paths([self.path("tools")].into_iter().chain(env::split_paths(&env::var_os("PATH").unwrap())));
         command
             .current_dir(&self.root)
             .env("PATH", path.unwrap())
@@ -96,6 +104,7 @@ impl World {
             .env_remove("XDG_CONFIG_HOME")
             .env_remove("CARGO_TARGET_DIR")
             .env("TMPDIR", self.path("user"));
+        machine.apply_to(&mut command);
         for role in ["AUTHOR", "COMMITTER"] {
             command.env(format!("GIT_{role}_NAME"), "test").env(format!("GIT_{role}_EMAIL"), "test@example.invalid");
         }

@@ -19,8 +19,17 @@ pub fn input(name: &str) -> PathBuf {
 
 /// Runs `script` in a network namespace that has only loopback. A real SDK runs nowhere else.
 pub fn loopback_only(world: &World, script: &str) -> Command {
-    let mut command = world.program("unshare");
-    command.args(["--net", "sh", "-ec", &format!("ip link set lo up; {script}")]);
+    // The namespace comes first, since the world's machine may deny making one.
+    let mut command = world.program_on(super::Machine::AsItIs, "sh");
+    #[cfg(target_os = "linux")]
+    // SAFETY: it makes one system call, which leaves the table of descriptors alone.
+    unsafe {
+        use rustix::thread::{UnshareFlags, unshare_unsafe};
+        std::os::unix::process::CommandExt::pre_exec(&mut command, || Ok(unshare_unsafe(UnshareFlags::NEWNET)?));
+    }
+    assert_eq!(env::consts::OS, "linux", "only Linux has network namespaces");
+    world.machine.apply_to(&mut command);
+    command.args(["-ec", &format!("ip link set lo up; {script}")]);
     command
 }
 

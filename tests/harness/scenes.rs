@@ -1,7 +1,7 @@
 //! Set-ups that more than one suite needs.
 
-use super::{MAIN, Peer, World, text};
-use std::process::Command;
+use super::{MAIN, Peer, World, text, wait_until};
+use std::{fs::File, path::PathBuf, process::Command};
 
 /// Drives an example host through an upgrade.
 pub fn check_example_host(world: &World, host: &mut Command) {
@@ -76,4 +76,91 @@ pub fn hostile(world: &World, variant: usize, args: &str) -> Command {
     ];
     command.envs(variables[variant].iter().copied());
     command
+}
+
+/// Rust for a build script that says that it has started, and waits to be let go. It leaves half of its work meanwhile.
+pub const PAUSE: &str = r#"
+    let out = std::path::PathBuf::from(std::env::var("OUT_DIR").unwrap());
+    if !out.join("word").exists() {
+        std::fs::write(out.join("word"), "half").unwrap();
+        let alive = std::fs::File::create(out.join("starting")).unwrap();
+        alive.lock().unwrap();
+        std::fs::rename(out.join("starting"), out.join("started")).unwrap();
+        while !out.join("go").exists() { std::thread::sleep(std::time::Duration::from_millis(10)); }
+        std::fs::write(out.join("word"), "whole").unwrap();
+    }"#;
+
+/// A build script that runs [`PAUSE`].
+pub struct Paused {
+    out: PathBuf,
+    alive: File,
+}
+
+impl Paused {
+    /// `sdk` must be a name that no other test builds.
+    pub fn wait_for(world: &World, sdk: &str) -> Self {
+        let mut found = None;
+        wait_until("the build script runs", || {
+            let places = [world.path("store/staging"), format!("/var/tmp/gateway-build-{sdk}").into()];
+            let mut files =
+                places.iter().flat_map(walkdir::WalkDir::new).flatten().filter(|entry| entry.file_name() == "started");
+            found = files.find_map(|entry| {
+                let paused = Self { out: entry.path().parent()?.to_owned(), alive: File::open(entry.path()).ok()? };
+                paused.is_running().then_some(paused)
+            });
+            found.is_some()
+        });
+        found.unwrap()
+    }
+
+    pub fn is_running(&self) -> bool {
+        self.alive.try_lock_shared().is_err()
+    }
+
+    pub fn let_go(self) {
+        std::fs::write(self.out.join("go"), "").unwrap();
+    }
+}
+
+/// Pins and installs what `upstream` holds, as release `v1`, after locking it.
+pub fn install_upstream(world: &World) -> serde_json::Value {
+    pin_upstream(world);
+    world.ok("--sdk-rev v1")
+}
+
+/// Gives the pin's path.
+pub fn pin_upstream(world: &World) -> PathBuf {
+    world.sh("cd upstream; cargo generate-lockfile -q");
+    world.release("v1", &[]);
+    super::path_of(&world.ok("pin --sdk-rev v1 --source upstream"), "pin")
+}
+
+/// A package `tiny` in `upstream`, with more for its manifest, and more files.
+pub fn write_upstream(world: &World, manifest: &str, files: &[(&str, &str)]) {
+    world.write("upstream/Cargo.toml", super::package("tiny", "1.0.0") + manifest);
+    world.write("upstream/src/main.rs", MAIN);
+    for (path, text) in files {
+        world.write(format!("upstream/{path}"), text);
+    }
+}
+
+/// A build script that runs a shell script of its package, and keeps what that prints.
+pub fn script_that_runs(name: &str) -> String {
+    format!(
+        "fn main() {{ let said = std::process::Command::new(\"sh\").arg({name:?}).output().unwrap().stdout;
+            std::fs::write(std::env::var(\"OUT_DIR\").unwrap() + \"/seen\", said).unwrap(); }}"
+    )
+}
+
+pub const PRINTS_WHAT_WAS_SEEN: &str =
+    r#"fn main() { print!("{}", include_str!(concat!(env!("OUT_DIR"), "/seen"))); }"#;
+
+/// Commits a package to a repository of its name, and gives that repository's URL.
+pub fn git_package(world: &World, name: &str, files: &[(&str, &str)]) -> String {
+    world.write(format!("{name}/Cargo.toml"), super::package(name, "1.0.0"));
+    for (path, text) in files {
+        world.write(format!("{name}/{path}"), text);
+    }
+    world.sh(&format!("cd {name}; git init -q; git add -A; git commit -qm change"));
+    reqwest::Url::from_file_path(world.path(name)).unwrap().into()
 }

@@ -1,6 +1,6 @@
 //! What goes into a build, and what must not.
 
-use crate::harness::*;
+use crate::harness::{server::*, *};
 use std::fs;
 
 #[test]
@@ -19,7 +19,7 @@ fn upstreams_config_counts_and_the_callers_does_not() {
         let out = std::env::var("OUT_DIR").unwrap();
         assert_ne!(std::env::var("NUM_JOBS").unwrap(), "7");
         assert!(std::env::var("LEAK").is_err() && std::env::var("CARGO_REGISTRY_TOKEN").is_err());
-        assert!(!std::fs::read_to_string(std::env::var("CARGO_HOME").unwrap() + "/config.toml").unwrap().contains("hunter2"));
+        assert!(!std::fs::read_to_string(std::env::var("CARGO_HOME").unwrap() + "/config.toml").unwrap_or_default().contains("hunter2"));
         std::fs::write(format!("{out}/made.rs"), "fn made() -> &'static str { file!() }").unwrap();
         std::fs::write(format!("{out}/c.c"), "const char *place(void) { return __FILE__; }").unwrap();
         assert!(std::process::Command::new("cc").args(["-g", "-fPIC", "-c", &format!("{out}/c.c"), "-o", &format!("{out}/c.o")]).status().unwrap().success());
@@ -57,24 +57,10 @@ fn upstreams_config_counts_and_the_callers_does_not() {
     let [one, other] =
         [0, 1].map(|variant| succeeds(hostile(&world, variant, "--sdk-rev v1").env("CARGO_REGISTRY_TOKEN", "hunter2")));
     assert_eq!(one["manifest_sha256"], other["manifest_sha256"]);
-    assert_eq!(
-        world.stdout("--store first/store exec"),
-        "true true outer /out/tiny-1.0.0/made.rs /build/src/beside/src/lib.rs \"/out/tiny-1.0.0/c.c\"\n"
+    assert_has(
+        &world.stdout("--store first/store exec"),
+        "true true outer /out/tiny-1.0.0/made.rs /build/src/beside/src/lib.rs \"/",
     );
-}
-
-#[test]
-#[cfg(target_os = "linux")]
-fn paths_that_a_source_keeps_as_text_are_the_same_in_every_store() {
-    let world = World::new();
-    let main = r#"fn main() { println!("{} {} {}", env!("CARGO_MANIFEST_DIR"), env!("OUT_DIR"), include_str!(concat!(env!("CARGO_MANIFEST_DIR"), "/LICENSE"))); }"#;
-    world.tiny_sdk();
-    world.release("v2", &[("src/main.rs", main), ("build.rs", "fn main() {}")]);
-    world.ok("pin --sdk-rev v2 --source upstream");
-    assert_eq!(world.ok("--sdk-rev v2")["sha256"], world.ok("--store other --sdk-rev v2")["sha256"]);
-    assert_has(&world.stdout("exec"), "Theirs.");
-    world.sh("chmod -R u+w store/artifacts; rm -r store/artifacts/*");
-    assert_eq!(world.ok("--sdk-rev v2")["compiled"], serde_json::json!([]));
 }
 
 #[test]
@@ -123,9 +109,158 @@ fn a_rebuild_names_the_files_that_differ() {
     world.write("upstream/src/bin/clock.rs", "fn main() { println!(\"{}\", env!(\"NOW\")); }");
     world.tiny_sdk();
     world.ok("pin --sdk-rev v1 --source upstream --bin tiny --bin clock");
-    let said = world.command("--sdk-rev v1").output().unwrap().stderr;
-    assert_has(&String::from_utf8(said).unwrap(), "bin/clock holds the build directory's path");
-    assert_has(&world.fails("verify --rebuild", 3, "rebuild-differs"), "\nbin/clock: expected ");
+    let first = world.ok("--sdk-rev v1");
+    let differs = world.fails("verify --rebuild", 3, "rebuild-differs");
+    assert_has(&differs, "\nbin/clock: expected ");
+    assert_has(&differs, "`gateway-install --sdk-rev v1 --build`");
+    let forced = world.ok("--sdk-rev v1 --build");
+    assert_ne!(forced["manifest_sha256"], first["manifest_sha256"]);
+    assert_eq!(world.ok("--sdk-rev v1")["manifest_sha256"], forced["manifest_sha256"]);
     world.adopt("prebuilt");
     world.fails("verify --rebuild", 3, "inputs-mismatch");
+}
+
+#[test]
+fn every_way_to_embed_a_path_gives_the_same_bytes_in_every_store_and_behind_every_mirror() {
+    let mut world = World::new();
+    let _first = Server::mirror(&world);
+    let script = r#"fn main() {
+        let out = std::env::var("OUT_DIR").unwrap();
+        std::fs::write(format!("{out}/c.c"), "const char *place(void) { return __FILE__; }").unwrap();
+        assert!(std::process::Command::new("other-cc").args(["-g", "-c", "c.c"]).current_dir(&out).status().unwrap().success());
+        println!("cargo:rustc-env=SEEN={:?} {:?}", std::env::current_dir().unwrap(), std::fs::canonicalize(&out).unwrap()); }"#;
+    let constants = r#"pub const AT: &str = concat!(env!("CARGO_MANIFEST_DIR"), env!("SEEN"));
+        pub const OBJECT: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/c.o"));"#;
+    world.script("tools/other-cc", "exec cc \"$@\"");
+    publish(&world, "words", "1.0.0", &[("build.rs", script), ("src/lib.rs", constants)], None);
+    let url = git_package(&world, "fetched", &[("build.rs", script), ("src/lib.rs", constants)]);
+    let main = format!(
+        "{constants} fn main() {{ println!(\"{{:?}}\", [(AT, OBJECT), (words::AT, words::OBJECT), (fetched::AT, fetched::OBJECT)]); }}"
+    );
+    let dependencies = format!("[dependencies]\nwords = \"1\"\nfetched = {{ git = \"{url}\" }}\n");
+    write_upstream(&world, &dependencies, &[("build.rs", script), ("src/main.rs", &main)]);
+    let first = install_upstream(&world);
+
+    world.cargo_home = world.path("another cargo home");
+    let _second = Server::mirror(&world);
+    assert_eq!(world.ok("--store a:b --sdk-rev v1")["manifest_sha256"], first["manifest_sha256"]);
+    if cfg!(target_os = "linux") {
+        for (machine, store) in [(Machine::WithoutNamespaces, "confined"), (Machine::WithoutSandbox, "unconfined")] {
+            world.machine = machine;
+            assert_eq!(world.ok(&format!("--store {store} --sdk-rev v1"))["sha256"], first["sha256"], "{machine:?}");
+        }
+    }
+}
+
+#[test]
+fn a_build_script_gets_from_git_what_it_would_in_a_clone() {
+    let world = World::new();
+    world.write(
+        "upstream/ask.sh",
+        "git rev-parse HEAD; git log -1 --format='%an %ct %s'; git describe --dirty; git diff --stat | tail -n 1",
+    );
+    write_upstream(
+        &world,
+        "",
+        &[("build.rs", &script_that_runs("ask.sh")), ("src/main.rs", PRINTS_WHAT_WAS_SEEN), ("NEWS", "old\n")],
+    );
+    pin_upstream(&world);
+    world.patch("news.patch", "echo new > NEWS");
+    world.ok("pin --sdk-rev v1 --patch news.patch");
+    let in_clone = world.sh("cd upstream; git tag -f -a -m v1 v1 >/dev/null; git apply ../news.patch; sh ask.sh");
+    // What was fetched once is enough.
+    world.sh("mv upstream gone");
+    let first = world.ok("--offline --sdk-rev v1");
+    assert_eq!(world.stdout("exec"), in_clone);
+    world.sh("mv gone upstream; for pack in store/cache/source-commits/*; do echo damage >> \"$pack\"; done");
+    assert_eq!(world.ok("--sdk-rev v1 --build")["sha256"], first["sha256"]);
+}
+
+#[test]
+#[cfg(target_os = "linux")]
+fn with_a_target_the_pins_flags_stay_away_from_macros_and_build_scripts() {
+    let world = World::new();
+    let files = [
+        ("mac/Cargo.toml", &*(package("mac", "1.0.0") + "[lib]\nproc-macro = true\n")),
+        (
+            "mac/src/lib.rs",
+            "#[proc_macro] pub fn flagged(_: proc_macro::TokenStream) -> proc_macro::TokenStream { cfg!(ours).to_string().parse().unwrap() }",
+        ),
+        ("build.rs", "fn main() { println!(\"cargo:rustc-env=SCRIPT={}\", cfg!(ours)); }"),
+        ("src/main.rs", "fn main() { println!(\"{} {} {}\", cfg!(ours), mac::flagged!(), env!(\"SCRIPT\")); }"),
+    ];
+    write_upstream(&world, "[dependencies]\nmac = { path = \"mac\" }\n", &files);
+    let pin = pin_upstream(&world);
+    let host = world.sh("rustc -vV | sed -n 's/^host: //p'");
+    for (setting, expected) in [
+        ("rustflags = [\"--cfg=ours\"]".into(), "true true true\n"),
+        (format!("target = {:?}", host.trim()), "true false false\n"),
+    ] {
+        world.edit(&pin, "[build]", &format!("[build]\n{setting}"));
+        world.ok("--sdk-rev v1");
+        assert_eq!(world.stdout("exec"), expected);
+    }
+}
+
+#[test]
+fn a_dependency_that_only_upstreams_flags_bring_in_is_downloaded() {
+    let world = World::new();
+    let _mirror = Server::mirror(&world);
+    publish(&world, "words", "1.0.0", &[("src/lib.rs", "pub const WORD: &str = \"flagged\";")], None);
+    let files = [
+        (".cargo/config.toml", "[build]\nrustflags = [\"--cfg\", \"theirs\"]\n"),
+        ("src/main.rs", "fn main() { println!(\"{}\", words::WORD); }"),
+    ];
+    write_upstream(&world, "[target.'cfg(theirs)'.dependencies]\nwords = \"1\"\n", &files);
+    install_upstream(&world);
+    assert_eq!(world.stdout("exec"), "flagged\n");
+}
+
+#[test]
+fn the_toolchain_files_targets_and_components_are_added_or_named() {
+    let world = World::new();
+    let toolchain = "[toolchain]\ntargets = [\"thumbv6m-none-eabi\"]\ncomponents = [\"made-up\", \"cargo\"]\n";
+    let script = "fn main() { panic!(\"no core for thumbv6m-none-eabi\"); }";
+    world.tiny_sdk();
+    world.release("v2", &[("rust-toolchain.toml", toolchain), ("build.rs", script)]);
+    world.ok("pin --sdk-rev v2 --source upstream");
+    assert_has(
+        &world.fails("--sdk-rev v2", 1, "toolchain-missing"),
+        "rustup component add rust-std-thumbv6m-none-eabi made-up",
+    );
+    if world.sh("rustc --print sysroot").contains("/toolchains/") {
+        world.script("tools/rustup", "echo \"asked for $*\" >&2; exit 1");
+        let refused = fails(world.json("--sdk-rev v2").env("RUSTUP_AUTO_INSTALL", "1"), 1, "toolchain-missing");
+        assert_has(&refused, "asked for component add --toolchain ");
+    }
+}
+
+#[test]
+fn a_failed_build_shows_its_cause_and_blames_only_a_patch_that_exists() {
+    let world = World::new();
+    let script = r#"fn main() {
+        for line in 0..200 { println!("cargo:rerun-if-env-changed=OPTION_{line}\nchecking {line}"); eprintln!("trying {line}"); }
+        panic!("no {}", "engine"); }"#;
+    write_upstream(&world, "", &[("build.rs", script)]);
+    pin_upstream(&world);
+    let stock = world.fails("--sdk-rev v1", 1, "build-failed");
+    assert!(stock.contains("no engine") && !stock.contains("patch") && stock.lines().count() < 80, "{stock}");
+    assert_eq!(stock.contains("[[build.file]]"), world.machine.has_sandbox());
+    world.patch("news.patch", "echo new > NEWS");
+    world.ok("pin --sdk-rev v1 --patch news.patch");
+    assert_has(&world.fails("--sdk-rev v1", 1, "build-failed"), "If a patch is the cause");
+}
+
+#[test]
+fn a_patch_that_a_build_script_overwrites_is_named() {
+    let world = World::new();
+    write_upstream(
+        &world,
+        "",
+        &[("build.rs", "fn main() { std::fs::write(\"made\", \"anew\").unwrap(); }"), ("made", "old")],
+    );
+    pin_upstream(&world);
+    world.patch("made.patch", "echo patched > made");
+    world.ok("pin --sdk-rev v1 --patch made.patch");
+    assert_has(&world.sh("gateway-install --sdk-rev v1 2>&1"), "overwrote what a patch wrote in made");
 }

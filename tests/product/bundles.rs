@@ -31,6 +31,12 @@ fn members(bundle: &[u8]) -> Vec<Member> {
     archive.entries().unwrap().map(Result::unwrap).map(member).collect()
 }
 
+/// The provenance of a bundle with one signature.
+pub fn statement(bundle: &[u8]) -> Value {
+    let envelope: Value = serde_json::from_slice(&members(bundle)[2].content).unwrap();
+    serde_json::from_slice(&BASE64_STANDARD.decode(text(&envelope, "payload")).unwrap()).unwrap()
+}
+
 fn packed(members: &[Member]) -> Vec<u8> {
     zstd::encode_all(&tar_of(members)[..], 1).unwrap()
 }
@@ -167,10 +173,7 @@ fn a_signed_build_of_an_older_patch_set_is_refused() {
     succeeds(world.json(verify).env("PATH", ""));
     world.ok(&format!("{verify} --rebuild"));
 
-    let envelope: Value =
-        serde_json::from_slice(&members(&fs::read(world.path("sdk.tar.zst")).unwrap())[2].content).unwrap();
-    let statement: Value =
-        serde_json::from_slice(&BASE64_STANDARD.decode(text(&envelope, "payload")).unwrap()).unwrap();
+    let statement = statement(&fs::read(world.path("sdk.tar.zst")).unwrap());
     let inputs = &statement["predicate"]["buildDefinition"]["resolvedDependencies"];
     assert_eq!(
         (&statement["subject"][0]["digest"]["sha256"], &inputs[0]["digest"]["gitCommit"]),

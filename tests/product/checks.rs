@@ -18,13 +18,17 @@ fn a_capability_is_recorded_only_when_its_check_passes() {
         ("run = [\"{executable}\"]\nexpect = \"hello\"", "check-failed", "expected \"hello\", found \"patched\""),
         ("run = [\"sh\", \"-c\", \"echo ok; echo why >&2; exit 9\"]\nexpect = \"ok\"", "check-failed", "why"),
         ("run = [\"sleep\", \"100\"]\nexpect = \"ok\"", "check-failed", "did not end"),
-        ("run = [\"sh\", \"-c\", \"touch extra; echo ok\"]\nexpect = \"ok\"", "file-unlisted", "changed the artifact"),
         ("cargo_test = [\"matches_nothing\"]\npasses = 2", "check-failed", "expected 2 to pass, found 0"),
         ("cargo_test = [\"bad\"]\npasses = 1", "check-failed", "broken"),
     ] {
         with_check(check);
         assert_has(&world.fails("--sdk-rev v1 --probe-timeout 2", 3, code), finding);
         world.fails("verify", 4, "absent");
+    }
+    with_check("run = [\"sh\", \"-c\", \"touch extra && echo ok\"]\nexpect = \"ok\"");
+    assert_has(&world.fails("--sdk-rev v1 --no-sandbox", 3, "file-unlisted"), "changed the artifact");
+    if world.machine.has_sandbox() {
+        assert_has(&world.fails("--sdk-rev v1", 3, "check-failed"), "[build.sandbox]");
     }
     with_check("cargo_test = []\npasses = 0");
     world.fails("--sdk-rev v1", 2, "pin-invalid");

@@ -29,7 +29,7 @@ fn its_pin_bundle_and_manifest_open() {
 fn its_store_opens_whole() {
     let world = world_of_format_1();
     assert_eq!(world.stdout("exec --key release.pub"), "patched\nan earlier chat\n");
-    assert_eq!(world.ok("--sdk-rev 2.0")["built"], false);
+    assert_eq!(world.ok("verify --sdk-rev 2.0")["manifest_sha256"], MANIFEST);
     assert_eq!(
         world.ok("--store empty --sdk-rev 2.0 --from sdk.tar.zst --key release.pub")["manifest_sha256"],
         MANIFEST
@@ -39,4 +39,13 @@ fn its_store_opens_whole() {
     assert_eq!(world.ok("rollback")["sdk_rev"], "1.0");
     world.ok("gc --keep 0");
     assert_eq!((world.stdout("exec"), world.read("store/home/chat")), ("1.0\n".into(), "an earlier chat\n".into()));
+}
+
+#[test]
+#[cfg(all(target_os = "linux", target_arch = "x86_64"))]
+fn its_pin_is_built_anew_and_its_build_still_runs() {
+    let world = world_of_format_1();
+    assert_eq!(world.ok("--sdk-rev 2.0")["built"], true);
+    assert_eq!(world.ok("--sdk-rev 2.0")["built"], false);
+    assert_eq!(world.stdout(&format!("exec --manifest-sha256 {MANIFEST}")), "patched\nan earlier chat\n");
 }

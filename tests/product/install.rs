@@ -100,50 +100,33 @@ fn bad_input_leaves_the_store_and_current_as_they_were() {
     assert_eq!(world.debris(), [""; 0]);
 }
 
-/// Its build script says that it has started, and waits to be let go.
-fn slow_sdk(world: &World) {
-    let script = format!(
-        "fn main() {{ let out = std::env::var(\"OUT_DIR\").unwrap() + \"/word\";
-            if std::path::Path::new(&out).exists() {{ return; }}
-            std::fs::write(&out, \"half\").unwrap();
-            std::fs::write({:?}, std::process::id().to_string()).unwrap();
-            while !std::path::Path::new({:?}).exists() {{ std::thread::sleep(std::time::Duration::from_millis(10)); }}
-            std::fs::write(&out, \"whole\").unwrap(); }}",
-        world.path("started"),
-        world.path("go")
-    );
-    world.write("upstream/build.rs", script);
+/// Its build script waits to be let go.
+fn slow_sdk(world: &World, name: &str) {
+    world.write("upstream/build.rs", format!("fn main() {{ {PAUSE} }}"));
     world.tiny_sdk();
     world.patch_edit("word.patch", "src/main.rs", "\"hello\"", "include_str!(concat!(env!(\"OUT_DIR\"), \"/word\"))");
-    world.ok("pin --sdk-rev v1 --source upstream --patch word.patch");
-}
-
-fn build_script_pid(world: &World) -> String {
-    wait_until("the build script runs", || fs::read(world.path("started")).is_ok_and(|pid| !pid.is_empty()));
-    let pid = world.read("started");
-    fs::remove_file(world.path("started")).unwrap();
-    pid
+    world.ok(&format!("pin --sdk-rev v1 --source upstream --patch word.patch --name {name}"));
 }
 
 #[test]
 fn two_installs_share_one_build_which_blocks_nothing_else() {
     let world = World::new();
     world.adopt("old");
-    slow_sdk(&world);
+    slow_sdk(&world, "shared");
     let first = world.json("--sdk-rev v1").stdout(Stdio::piped()).stderr(Stdio::null()).spawn().unwrap();
-    build_script_pid(&world);
+    let script = Paused::wait_for(&world, "shared");
     let second = world
         .json("--sdk-rev v1")
         .stdout(Stdio::piped())
         .stderr(fs::File::create(world.path("said")).unwrap())
         .spawn()
         .unwrap();
-    let waiting = format!("Waiting for gateway-install (pid {}), which is building tiny\n", first.id());
+    let waiting = format!("Waiting for gateway-install (pid {}), which is building shared\n", first.id());
     wait_until("the second says whom it waits for", || world.read("said") == waiting);
 
     assert_eq!(world.stdout("exec"), "old\n");
     assert_has(&world.stdout("gc --keep 0"), "a build is running");
-    world.write("go", "");
+    script.let_go();
     let [first, second] = [first, second]
         .map(|child| serde_json::from_slice::<serde_json::Value>(&child.wait_with_output().unwrap().stdout).unwrap());
     assert_eq!((&first["built"], &second["built"], &first["path"]), (&json!(true), &json!(false), &second["path"]));
@@ -153,19 +136,20 @@ fn two_installs_share_one_build_which_blocks_nothing_else() {
 fn no_compiler_outlives_a_signal_and_the_next_build_is_whole() {
     use rustix::process::{Pid, Signal, kill_process};
     let world = World::new();
-    slow_sdk(&world);
+    slow_sdk(&world, "signalled");
     // A shell ignores SIGINT in the jobs that it runs in the background, and they pass that on.
     let hears_interrupt = !world.program("sh").args(["-c", "kill -INT $$"]).status().unwrap().success();
     for signal in [Signal::TERM, Signal::KILL].into_iter().chain(hears_interrupt.then_some(Signal::INT)) {
         let mut install = world.command("-q --sdk-rev v1").spawn().unwrap();
-        let script = build_script_pid(&world);
+        let script = Paused::wait_for(&world, "signalled");
         kill_process(Pid::from_child(&install), signal).unwrap();
         assert!(!install.wait().unwrap().success());
-        wait_until("the build script has ended", || !is_running(&script));
+        wait_until("the build script has ended", || !script.is_running());
         world.fails("verify", 4, "absent");
     }
-    world.write("go", "");
-    world.ok("--sdk-rev v1");
+    let mut install = world.command("-q --sdk-rev v1").stdout(Stdio::null()).spawn().unwrap();
+    Paused::wait_for(&world, "signalled").let_go();
+    assert!(install.wait().unwrap().success());
     assert_eq!(world.stdout("exec"), "whole\n");
     assert_eq!(world.debris(), [""; 0]);
 }

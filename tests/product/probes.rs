@@ -109,11 +109,19 @@ fn a_patch_that_is_nearly_right_is_caught_and_every_form_of_compaction_passes() 
 fn what_hangs_floods_or_dies_could_not_be_probed_and_leaves_nothing_running() {
     let world = World::new();
     world.write("detach.c", "#include <unistd.h>\nint main(void) { setsid(); sleep(100); }");
-    world.sh("cc -o detach detach.c");
-    let start = format!(
-        "env > '{0}/environment'; echo $$ >> '{0}/pids'; '{0}/detach' >/dev/null 2>&1 & echo $! >> '{0}/pids'",
-        world.root.display()
-    );
+    world.sh("mkdir dist; cc -o dist/detach detach.c");
+    let start = "env >&2; \"${0%/*}/detach\" >/dev/null 2>&1 &";
+    let is_left_running = || {
+        let mut system = sysinfo::System::new().unwrap();
+        let commands = sysinfo::ProcessRefreshKind::nothing().with_cmd(sysinfo::UpdateKind::Always);
+        system.refresh_processes_specifics(sysinfo::ProcessesToUpdate::All, true, commands);
+        system
+            .processes()
+            .values()
+            .flat_map(sysinfo::Process::cmd)
+            .any(|word| std::path::Path::new(word).starts_with(world.path("dist")))
+    };
+    let mut environment = String::new();
     for (body, finding) in [
         ("trap '' TERM; sleep 100", "2s passed"),
         (
@@ -126,15 +134,29 @@ fn what_hangs_floods_or_dies_could_not_be_probed_and_leaves_nothing_running() {
         world.script("dist/sdk", &format!("{start}\n{body}"));
         let mut probe =
             world.json(&format!("probe dist/sdk --capability {COMPACTION} --probe-timeout 2 --env SWITCH=on"));
-        assert_has(&fails(probe.env("OPENAI_API_KEY", "hunter2"), 1, "probe-inconclusive"), finding);
-        wait_until("they have all ended", || !world.read("pids").lines().any(is_running));
+        environment = fails(probe.env("OPENAI_API_KEY", "hunter2"), 1, "probe-inconclusive");
+        assert_has(&environment, finding);
+        wait_until("they have all ended", || !is_left_running());
     }
-    let environment = world.read("environment");
     assert!(
         environment.contains("SWITCH=on") && !environment.contains("hunter2") && !environment.contains("CARGO"),
         "{environment}"
     );
     world.fails(&format!("probe missing --capability {ROLES}"), 1, "probe-inconclusive");
     world.fails(&format!("adopt dist --bin sdk --sdk-rev 1 --capability {ROLES}"), 3, "capability-failed");
+    world.fails("verify", 4, "absent");
+}
+
+#[test]
+fn a_failure_reports_every_capability_and_keeps_the_executable() {
+    let world = World::new();
+    world.ok(&format!("pin --sdk-rev sample --drop {ROLES}.patch --drop {COMPACTION}.patch"));
+    let message = world.fails("--sdk-rev sample", 3, "capability-failed");
+    for capability in [ROLES, COMPACTION] {
+        assert_has(&message, &format!("{capability} was not shown"));
+    }
+    let kept = message.lines().find_map(|line| line.strip_prefix("Executable: ")).unwrap();
+    let mut probe = world.json(&format!("probe --capability {ROLES} --capability {COMPACTION}"));
+    assert_eq!(fails(probe.arg(kept), 3, "capability-failed").matches("was not shown").count(), 2);
     world.fails("verify", 4, "absent");
 }

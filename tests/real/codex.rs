@@ -86,23 +86,27 @@ fn an_old_version_keeps_serving_while_a_new_one_is_adopted() {
 
 #[test]
 fn stock_versions_get_their_known_verdicts_twenty_times() {
-    let world = World::new();
-    let probe = |version: &str, options: &str| {
+    let mut world = World::new();
+    let probe = |world: &World, version: &str, options: &str| {
         let mut command =
-            loopback_only(&world, &format!("exec gateway-install --json probe \"$SDK\" --capability {options}"));
+            loopback_only(world, &format!("exec gateway-install --json probe \"$SDK\" --capability {options}"));
         command.env("SDK", input(&format!("codex-{version}/bin/codex")));
         command
     };
-    for _ in 0..20 {
+    for machine in [Machine::AsItIs, Machine::WithoutNamespaces].repeat(10) {
+        world.machine = machine;
         for version in ["0.147.0", "0.177.4"] {
             assert_has(
-                &fails(&mut probe(version, COMPACTION), 3, "capability-failed"),
+                &fails(&mut probe(&world, version, COMPACTION), 3, "capability-failed"),
                 "compaction went to the previous model",
             );
-            succeeds(&mut probe(version, &format!("{COMPACTION} --control")));
+            succeeds(&mut probe(&world, version, &format!("{COMPACTION} --control")));
         }
-        succeeds(&mut probe("0.147.0", ROLES));
-        assert_has(&fails(&mut probe("0.177.4", ROLES), 3, "capability-failed"), "ignored its role's context window");
+        succeeds(&mut probe(&world, "0.147.0", ROLES));
+        assert_has(
+            &fails(&mut probe(&world, "0.177.4", ROLES), 3, "capability-failed"),
+            "ignored its role's context window",
+        );
     }
-    succeeds(&mut probe("0.177.4", &format!("{ROLES} --control")));
+    succeeds(&mut probe(&world, "0.177.4", &format!("{ROLES} --control")));
 }

@@ -8,5 +8,6 @@ mod harness;
 mod codex;
 mod crashes;
 mod crates;
+mod sandbox;
 mod tools;
 mod users;

@@ -1,8 +1,8 @@
 //! Outside tools agree with what we write, and we read what they write.
 
-use crate::harness::{outside::*, *};
+use crate::harness::{outside::*, server::*, *};
 use serde_json::Value;
-use std::{fs, process::Stdio};
+use std::process::Stdio;
 
 fn export_sample(world: &World) -> Value {
     world.ok("--sdk-rev sample");
@@ -96,21 +96,41 @@ fn every_format_of_gnu_tar_gives_gits_tree() {
 }
 
 #[test]
-fn sccache_serves_a_second_build_and_changes_no_byte() {
+fn sccache_serves_outside_packages_in_the_sandbox_and_changes_no_byte() {
     let world = World::new();
-    world.write("upstream/src/lib.rs", "pub fn cacheable() {}\n");
-    let pin = world.pinned_sdk();
+    let _mirror = Server::mirror(&world);
+    publish(&world, "words", "1.0.0", &[("src/lib.rs", "pub const WORD: &str = \"cached\";")], None);
+    write_upstream(
+        &world,
+        "[dependencies]\nwords = \"1\"\n",
+        &[("src/main.rs", "fn main() { println!(\"{}\", words::WORD); }")],
+    );
+    let pin = pin_upstream(&world);
     let plain = world.ok("--store plain --sdk-rev v1");
     world.edit(&pin, "[build]", "[build]\nsccache = true");
-    fs::create_dir(world.path("bin"))
-        .and_then(|()| std::os::unix::fs::symlink(input("conda/bin/sccache"), world.path("bin/sccache")))
-        .unwrap();
-    let said = world.sh(
-        "export PATH=\"$PWD/bin:$PATH\" SCCACHE_DIR=\"$PWD/sccache\" SCCACHE_SERVER_UDS=\"$PWD/socket\"; trap 'sccache --stop-server >/dev/null' EXIT
-         gateway-install -q --sdk-rev v1 >/dev/null; rm -rf store; gateway-install -q --sdk-rev v1 >/dev/null; sccache --show-stats --stats-format json",
+    // It reports what its server has done so far, from inside the sandbox.
+    std::os::unix::fs::symlink(input("conda/bin/sccache"), world.path("tools/real-sccache")).unwrap();
+    world.script(
+        "tools/sccache",
+        "real=$(readlink \"${0%/*}/real-sccache\"); \"$real\" \"$@\" || exit; \"$real\" --show-stats --stats-format json > \"$SCCACHE_DIR/stats\" || true",
     );
-    assert_eq!(serde_json::from_str::<Value>(&said).unwrap()["stats"]["cache_hits"]["counts"]["Rust"], 1, "{said}");
-    assert_eq!(world.ok("verify")["manifest_sha256"], plain["manifest_sha256"]);
+    let hits =
+        |stats: &str| serde_json::from_str::<Value>(stats).unwrap()["stats"]["cache_hits"]["counts"]["Rust"].clone();
+    for (store, expected) in [("first", Value::Null), ("second", 1.into())] {
+        let installed =
+            succeeds(world.json(&format!("--store {store} --sdk-rev v1")).env("SCCACHE_DIR", world.path("sccache")));
+        assert_eq!(installed["manifest_sha256"], plain["manifest_sha256"]);
+        assert_eq!(hits(&world.sh("cat sccache/gateway-install/tiny@*/stats")), expected);
+    }
+
+    // Unconfined, the caller's own server compiles.
+    world.sh("mv tools/real-sccache tools/sccache");
+    let said = world.sh(
+        "export SCCACHE_DIR=\"$PWD/callers\" SCCACHE_SERVER_UDS=\"$PWD/socket\"; trap 'sccache --stop-server >/dev/null' EXIT
+         for store in third fourth; do gateway-install -q --store $store --no-sandbox --sdk-rev v1 >/dev/null; done
+         sccache --show-stats --stats-format json",
+    );
+    assert_eq!(hits(&said), 1);
 }
 
 #[test]
