@@ -4,7 +4,6 @@ use crate::{
     harness::{outside::*, *},
     table::*,
 };
-use std::cell::Cell;
 
 pub fn probe() {
     let world = World::new();
@@ -77,53 +76,42 @@ pub fn pin() {
 pub fn build() {
     let world = World::online();
     world.ok("pin --sdk-rev 1.59.0 --source crate:just");
-    world.ok("checkout --sdk-rev 1.59.0 upstream");
-    world.patch_edit(
-        "mark.patch",
-        "src/run.rs",
-        "  #[cfg(windows)]\n",
-        "  eprintln!(\"edit 0\");\n  #[cfg(windows)]\n",
-    );
-    world.ok("pin --sdk-rev 1.59.0 --patch mark.patch");
     world.ok("checkout --sdk-rev 1.59.0 work");
     world.sh("cd work; cargo fetch -q --locked");
-
     let clear = || _ = world.sh("rm -rf store/artifacts store/current store/cache/build-dirs work/target; sync");
     let install = || run(&mut world.command("-q --sdk-rev 1.59.0"));
-    let by_hand = |script: &str| run(&mut command(&world, &format!("sh cd work; {script}")));
-    let bare = || by_hand("cargo build -q --release --locked");
+    let bare = || run(&mut command(&world, "sh cd work; cargo build -q --release --locked"));
     let times = medians(3, &clear, &[&bare, &install]);
     row("install of `just`, cold", times[1], "", Some(("`cargo build --release --locked`", times[0])));
+}
 
-    bare();
-    let edits = Cell::new(0);
-    let edit = |file: &str, number: usize| world.edit(file, &format!("edit {number}"), &format!("edit {}", number + 1));
-    let after_edit = || {
-        edit("patches/mark.patch", edits.replace(edits.get() + 1));
-        run(&mut world.command("-q pin --sdk-rev 1.59.0"));
-        install();
-    };
-    let bare_after_edit = || {
-        edit("work/src/run.rs", edits.get() - 1);
-        bare();
-    };
-    let from_nothing = || {
-        by_hand(
-            "rm -rf ../fresh; cargo install -q --locked --force --path . --root ../root --target-dir ../fresh 2>/dev/null",
-        )
-    };
-    let times = medians(3, &|| {}, &[&after_edit, &from_nothing, &bare_after_edit]);
-    assert_eq!(world.sh("gateway-install exec -- --version 2>&1"), "edit 3\njust 1.59.0\n");
-    row(
-        "`pin` and install of `just` after a one-line edit",
-        times[0],
-        "",
-        Some(("`cargo install --locked`", times[1])),
-    );
-    row(
-        "`pin` and install of `just` after a one-line edit",
-        times[0],
-        "",
-        Some(("`cargo build` in a warm tree", times[2])),
-    );
+/// Each release is installed in a store that has built the one before it.
+pub fn upgrade() {
+    const CRATE: &str = "cargo-expand";
+    let world = World::online();
+    for (release, change) in
+        [("1.0.125", None), ("1.0.126", Some("keeps its lock")), ("1.0.127", Some("renews half of its lock"))]
+    {
+        world.ok(&format!("pin --sdk-rev {release} --source crate:{CRATE}"));
+        world.ok(&format!("checkout --sdk-rev {release} {release}"));
+        world.sh(&format!("cd {release}; cargo fetch -q --locked"));
+        let install = || run(&mut world.command(&format!("-q --sdk-rev {release}")));
+        let Some(change) = change else {
+            install();
+            continue;
+        };
+        let theirs = || {
+            run(&mut command(
+                &world,
+                &format!("sh cargo install -q --locked --root root {CRATE}@{release} 2>/dev/null"),
+            ))
+        };
+        let times = medians(1, &|| _ = world.sh("sync"), &[&theirs, &install]);
+        row(
+            &format!("install of {CRATE} {release}, which {change}"),
+            times[1],
+            "",
+            Some(("`cargo install --locked`", times[0])),
+        );
+    }
 }

@@ -13,7 +13,10 @@ fn main() {
         let interfaces = std::fs::read_to_string("/proc/net/dev").unwrap();
         let is_alone =
             std::fs::read_to_string("/proc/net/route").unwrap().lines().count() <= 1 && !interfaces.contains("eth");
-        assert!(is_alone || part == "build", "{part} must run in a loopback-only network namespace");
+        assert!(
+            is_alone || matches!(&*part, "build" | "upgrade"),
+            "{part} must run in a loopback-only network namespace"
+        );
         match &*part {
             "verify" => hosting::verify(),
             "scale" => hosting::scale(),
@@ -23,6 +26,7 @@ fn main() {
             "probe" => authoring::probe(),
             "pin" => authoring::pin(),
             "build" => authoring::build(),
+            "upgrade" => authoring::upgrade(),
             _ => panic!("there is no part named {part}"),
         }
     }
