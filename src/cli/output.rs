@@ -3,6 +3,7 @@
 use crate::{
     Error, Result,
     base::{progress::Progress, wording::list},
+    outside::redact,
     verifier::Record,
 };
 use indicatif::{HumanBytes, ProgressBar, ProgressStyle};
@@ -23,8 +24,9 @@ fn printable(text: &str) -> String {
     text.chars().map(|c| if is_unsafe(c) { c.escape_default().collect() } else { String::from(c) }).collect()
 }
 
+/// Every message passes here, so none can show a login.
 pub(super) fn to_stderr(text: &str) {
-    _ = io::stderr().write_all(format!("{}\n", printable(text)).as_bytes());
+    _ = io::stderr().write_all(format!("{}\n", printable(&redact::urls_in(text))).as_bytes());
 }
 
 /// A reader that has gone away is not a failure.
@@ -35,7 +37,7 @@ pub(super) fn to_stdout(text: &str) -> io::Result<()> {
 }
 
 pub(super) fn error_json(error: &Error) -> Value {
-    json!({ "error": { "code": error.code().as_str(), "message": error.to_string(), "hint": error.hint() } })
+    json!({ "error": { "code": error.code().as_str(), "message": redact::urls_in(&error.to_string()), "hint": error.hint() } })
 }
 
 /// A command's result, for programs and for people.
@@ -122,7 +124,13 @@ impl Terminal {
         let start = || {
             let style = ProgressStyle::with_template("  {elapsed:>4} {wide_msg}").expect("the template is valid");
             let spinner = ProgressBar::new_spinner().with_style(style);
-            spinner.enable_steady_tick(Duration::from_millis(200));
+            // The library's own ticker panics where no thread can start.
+            let ticked = spinner.downgrade();
+            _ = std::thread::Builder::new().spawn(move || {
+                while ticked.upgrade().filter(|bar| !bar.is_finished()).map(|bar| bar.tick()).is_some() {
+                    std::thread::sleep(Duration::from_millis(200));
+                }
+            });
             spinner
         };
         self.spinner.get_or_init(|| (!self.quiet && io::stderr().is_terminal()).then(start)).as_ref()
