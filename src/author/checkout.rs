@@ -12,6 +12,7 @@ use crate::{
     base::{
         error::{fail, if_found},
         files::remove_tree,
+        links,
         names::Revision,
         umask,
     },
@@ -64,10 +65,10 @@ impl Base {
 }
 
 pub(crate) fn checkout(fetcher: &Fetcher, recipe: &Recipe, onto: Option<Onto>, directory: &Path) -> Result<CheckedOut> {
-    let existing = if_found(fs_err::read_dir(directory))?.map(Iterator::count);
-    if existing.is_some_and(|entries| entries > 0) {
-        fail!(AlreadyExists, "{} is not empty", directory.display());
-    }
+    // `new/../work` does not exist, and still leads to `work`.
+    let Some(resolved) = links::resolve(directory)? else { fail!(Usage, "{} is a loop of links", directory.display()) };
+    let directory = &resolved.path;
+    require_empty(directory, 0)?;
     let pin = recipe.pin();
     let old = Base {
         upstream: pin.upstream(fetcher)?,
@@ -79,14 +80,37 @@ pub(crate) fn checkout(fetcher: &Fetcher, recipe: &Recipe, onto: Option<Onto>, d
         None => None,
     };
     let commits = commits(recipe, &old, new.as_ref())?;
+    let was_there = directory.exists();
+    claim(directory)?;
     let written = write_repository(recipe, &commits, &old, new.as_ref(), directory);
     if written.is_err() {
-        _ = remove_tree(directory);
-        if existing.is_some() {
-            _ = fs_err::create_dir(directory);
+        for entry in fs_err::read_dir(directory).into_iter().flatten().flatten() {
+            _ = remove_tree(&entry.path());
+        }
+        if !was_there {
+            _ = fs_err::remove_dir(directory);
         }
     }
     written
+}
+
+/// `ours` is how many entries this command has made in it.
+fn require_empty(directory: &Path, ours: usize) -> Result<()> {
+    if directory.is_file() || if_found(fs_err::read_dir(directory))?.is_some_and(|entries| entries.count() > ours) {
+        fail!(AlreadyExists, "{} is not empty", directory.display());
+    }
+    Ok(())
+}
+
+/// Fetching takes time, in which someone else may have begun to use the directory. Only one command can make its `.git`.
+fn claim(directory: &Path) -> Result<()> {
+    let git = directory.join(".git");
+    umask::as_caller(|| fs_err::create_dir_all(directory))?;
+    if let Err(error) = fs_err::create_dir(&git) {
+        require_empty(directory, 0)?;
+        return Err(error.into());
+    }
+    require_empty(directory, 1).inspect_err(|_| _ = fs_err::remove_dir(git))
 }
 
 fn new_base(fetcher: &Fetcher, pin: &Pin, old_tree: &Tree, onto: Onto) -> Result<Base> {
@@ -128,7 +152,6 @@ fn write_repository(
     directory: &Path,
 ) -> Result<CheckedOut> {
     let Base { upstream, workspace, raises } = new.unwrap_or(old);
-    umask::as_caller(|| fs_err::create_dir_all(directory))?;
     let repository = Repository::init(directory, &[&format!("--initial-branch={BRANCH}")])?;
     let directory = fs_err::canonicalize(directory)?;
     // The bytes in the work tree are the bytes that are built, whatever upstream's attributes say.
