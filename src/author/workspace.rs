@@ -117,6 +117,40 @@ impl Workspace {
         Ok(fs_err::read(cargo.tree().join(&self.folder).join("Cargo.lock"))?)
     }
 
+    /// Refuses a profile or a feature that cargo would not know.
+    pub(super) fn check_settings(&self, build: &Build, tree: &Tree) -> Result<()> {
+        let manifest = tree.read(join(&self.folder, "Cargo.toml"))?.unwrap_or_default();
+        let manifest = String::from_utf8_lossy(&manifest).parse::<toml::Table>().unwrap_or_default();
+        let configured = config::Upstream::read(&self.cargo.tree(), &self.folder)?.merged;
+        let profile = build.profile();
+        let is_defined = [manifest, configured]
+            .iter()
+            .any(|table| table.get("profile").is_some_and(|all| all.get(profile).is_some()));
+        let is_by_variable = build.env.keys().any(|name| name.starts_with("CARGO_PROFILE_"));
+        if !is_defined && !is_by_variable && !["dev", "release", "test", "bench"].contains(&profile) {
+            fail!(PinInvalid, "the source has no profile {profile}");
+        }
+        let is_built =
+            |member: &&Package| build.executables.iter().any(|executable| *executable.package == **member.name);
+        for feature in
+            build.features.iter().flat_map(|features| features.split([' ', ','])).filter(|name| !name.is_empty())
+        {
+            let is_known = match feature.split_once('/') {
+                None => self.members.iter().filter(is_built).any(|member| member.features.contains_key(feature)),
+                // Only the resolver knows the features of a package from outside.
+                Some((package, own)) => self
+                    .members
+                    .iter()
+                    .filter(|member| **member.name == *package)
+                    .all(|member| member.features.contains_key(own)),
+            };
+            if !is_known {
+                fail!(PinInvalid, "the source has no feature {feature}");
+            }
+        }
+        Ok(())
+    }
+
     fn bins(&self) -> impl Iterator<Item = (&Package, &Target)> {
         self.members.iter().flat_map(|package| {
             package.targets.iter().filter(|target| target.is_bin()).map(move |target| (package, target))

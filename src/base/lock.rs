@@ -33,6 +33,21 @@ impl Lock {
         Ok(try_exclusive(&file)?.then(|| Self::signed(file)))
     }
 
+    /// Looks without making the file or writing to it.
+    pub(crate) fn is_held(path: &Path) -> bool {
+        File::open(path).is_ok_and(|file| matches!(file.try_lock_shared(), Err(TryLockError::WouldBlock)))
+    }
+
+    /// For a folder of the user's, which gets no file for it.
+    pub(crate) fn on_directory(path: &Path, purpose: &str, progress: &dyn Progress) -> Result<Self> {
+        let directory: File = fs_err::File::open(path)?.into();
+        if !try_exclusive(&directory)? {
+            progress.say(&format!("Waiting for another process, which is {purpose}"));
+            directory.lock()?;
+        }
+        Ok(Self { _file: directory })
+    }
+
     fn signed(mut file: File) -> Self {
         // A full disk must not stop `gc` from taking a lock.
         _ = writeln!(file, "{:<10}", std::process::id());

@@ -10,7 +10,10 @@ use crate::{
     base::{
         error::{fail, if_found},
         input,
+        lock::Lock,
         names::Revision,
+        progress::Progress,
+        umask,
         wording::list,
     },
     source::patch::Patch,
@@ -59,6 +62,12 @@ impl Project {
 
     pub(crate) fn root(&self) -> &Path {
         &self.root
+    }
+
+    /// Makes other commands that change the project wait, so that none works from a pin that is about to change.
+    pub(crate) fn lock(&self, progress: &dyn Progress) -> Result<Lock> {
+        umask::as_caller(|| fs_err::create_dir_all(&self.root))?;
+        Lock::on_directory(&self.root, "changing the project", progress)
     }
 
     fn pin_paths(&self) -> Result<Vec<PathBuf>> {

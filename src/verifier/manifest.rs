@@ -17,6 +17,8 @@ use std::collections::{BTreeMap, HashSet};
 
 pub(crate) const MANIFEST: &str = "manifest.toml";
 pub(crate) const PROVENANCE: &str = "provenance.intoto.json";
+#[cfg(feature = "cli")]
+pub(crate) const SBOM: &str = "sbom.cdx.json";
 pub(crate) const MAX_MANIFEST_BYTES: u64 = 16 * MIB;
 pub(crate) const MAX_FILES: usize = 50_000;
 pub(crate) const MAX_ARTIFACT_BYTES: u64 = 64 << 30;

@@ -1,5 +1,6 @@
 //! The `pin` command: works out everything that a pin records. It compiles nothing.
 
+mod check;
 mod from_checkout;
 mod like;
 mod place;
@@ -90,6 +91,8 @@ pub(crate) fn pin(
     request: &Request,
     reports: &mut Vec<PatchReport>,
 ) -> Result<Pinned> {
+    let _lock = if request.check_only { None } else { Some(project.lock(fetcher.progress)?) };
+    check::pin_as_it_stands(fetcher, project, request)?;
     let material = start::gather(fetcher, project, request, reports)?;
     let patched = patch::apply_series(&material.upstream.tree, material.series.iter().map(|member| &member.patch))?;
 
@@ -98,7 +101,8 @@ pub(crate) fn pin(
         Workspace::find(fetcher.cargo_access(), &patched, request.workspace.as_deref(), &build, &request.bins)?;
     let version = workspace.choose_executables(&mut build, &request.bins, material.crate_name())?;
     let settled = settle::settle(&workspace, &material, &patched, request.resolve, fetcher.progress)?;
-    hash_extra_files(fetcher, &mut build, &material)?;
+    workspace.check_settings(&build, &patched)?;
+    hash_extra_files(fetcher, &mut build, &material, request.check_only)?;
 
     let name = material.name(request, &build);
     let placement = place::plan(project, &name, &material, settled.patch.as_ref())?;
@@ -112,6 +116,7 @@ pub(crate) fn pin(
         fetcher.progress.say(LOGIN_NOT_RECORDED);
     }
     if request.check_only {
+        check::same_executables(request, material.earlier(), &pin)?;
         return Ok(Pinned { pin, path: None });
     }
     let saver = save::Saver { project, writer: fetcher.writer, progress: fetcher.progress };
@@ -138,13 +143,15 @@ impl Material {
 }
 
 /// Fills in the digests that are missing, or that belong to another revision's file.
-fn hash_extra_files(fetcher: &Fetcher, build: &mut Build, material: &Material) -> Result<()> {
+fn hash_extra_files(fetcher: &Fetcher, build: &mut Build, material: &Material, checks_all: bool) -> Result<()> {
     let label = material.upstream.origin.label();
     let is_new_revision = material.earlier().is_some_and(|pin| pin.label() != label);
     for file in &mut build.files {
         if file.sha256.is_none() || (is_new_revision && location::depends_on_revision(&file.source)) {
             let (_, sha256) = fetcher.extra_file(&file.source, label, None)?;
             file.sha256 = Some(sha256);
+        } else if checks_all {
+            fetcher.extra_file(&file.source, label, file.sha256)?;
         }
     }
     Ok(())

@@ -2,7 +2,7 @@
 
 use super::Material;
 use crate::{
-    Result,
+    Code, Error, Result,
     base::names::{Name, RelativePath},
     project::{
         PATCHES, PinFile, Project,
@@ -32,6 +32,13 @@ pub(super) fn plan<'a>(
     let origin = &material.upstream.origin;
     let (replaced, others): (Vec<PinFile>, Vec<PinFile>) =
         project.pins()?.into_iter().partition(|file| file.pin.revision == origin.revision);
+    // Pins are found by their revision, so the two could not stand side by side.
+    if let Some(other) = replaced.iter().find(|file| file.pin.name != *name) {
+        let message = format!("{} is pinned already, as {}", origin.label(), other.pin.name);
+        return Err(Error::new(Code::AlreadyExists, message).with_hint(
+            "To rename the SDK, edit `name` in its pin and pin again. To replace it, give its name with --name. Another SDK needs another project.",
+        ));
+    }
     let own_folder = format!("{PATCHES}/{name}-{}", origin.label().as_file_name());
     // A patch that was carried forward gets its own copy, so that editing it leaves the old pin whole.
     let has_own_folder = material.earlier().is_some_and(|old| {
@@ -41,7 +48,7 @@ pub(super) fn plan<'a>(
     let mut placer = Placer {
         project,
         own_folder,
-        replaceable: files_of(replaced.iter().map(|file| &file.pin).filter(|old| old.name == *name)),
+        replaceable: files_of(replaced.iter().map(|file| &file.pin)),
         needed: files_of(others.iter().map(|file| &file.pin)),
         writes: Vec::new(),
     };

@@ -127,13 +127,13 @@ impl Build {
         if let Some(file) = self.files.iter().find(|file| file.path.is_none() && file.variable.is_none()) {
             fail!(PinInvalid, "the [[build.file]] {} needs a `path` or a `variable`", file.file_name());
         }
-        let mut places = HashSet::new();
-        let mut paths = self
-            .executables
-            .iter()
-            .map(|executable| &executable.path)
-            .chain(self.files.iter().filter_map(|file| file.path.as_ref()));
-        match paths.find(|path| manifest::is_reserved(path) || !places.insert(*path)) {
+        let companions = self.files.iter().filter_map(|file| file.path.as_ref());
+        let paths: Vec<&RelativePath> =
+            self.executables.iter().map(|executable| &executable.path).chain(companions).collect();
+        // Patches and notices go into these folders.
+        let mut places: HashSet<&str> =
+            paths.iter().flat_map(|path| path.parents()).chain(["patches", "notices", manifest::SBOM]).collect();
+        match paths.iter().find(|path| manifest::is_reserved(path) || !places.insert(path)) {
             Some(path) => fail!(PinInvalid, "the path {path} is reserved or is used twice"),
             None => Ok(()),
         }
