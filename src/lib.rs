@@ -5,18 +5,7 @@
 //! [`Generation`], and only those list capabilities or spawn.
 //!
 //! ```no_run
-//! use gateway_install::{Expect, Launch, Lookup, Registry, Store};
-//! use std::process::Stdio;
-//!
-//! let registry = Registry::new(Store::from_env()?);
-//! let expect = Expect::new().require("selected-model-compaction");
-//! match registry.acquire(&expect, &Launch::new().args(["app-server"]))? {
-//!     Lookup::Verified(generation) => {
-//!         let child = generation.spawn(|command| command.stdin(Stdio::piped()).stdout(Stdio::piped()))?;
-//!     }
-//!     Lookup::Absent => { /* take the host's older path */ }
-//! }
-//! # Ok::<(), gateway_install::Error>(())
+#![doc = include_str!("../examples/minimal.rs")]
 //! ```
 //!
 //! With `default-features = false` the crate is this verifier alone. The `bundle` feature adds

@@ -117,7 +117,7 @@ codes! {
     ChecksumMismatch = "checksum-mismatch", Refused, "The executable does not have the expected SHA-256.",
         "Check the checksum, or install again to restore the artifact.";
     RevisionMismatch = "revision-mismatch", Refused, "The artifact is of another revision.",
-        "Check the bundle. In a store, make that revision current with `gateway-install use`, or select it by a digest.";
+        "Check the bundle, or install that revision.";
     InputsMismatch = "inputs-mismatch", Refused, "The artifact was not built from the project's pin.",
         "Build the pin again, or use the project as it was for that build.";
     CapabilityMissing = "capability-missing", Refused, "The artifact lacks a required capability.",
@@ -192,6 +192,6 @@ codes! {
         "Fetch or upload it again.";
     FileRepeated = "file-repeated", Refused, "An archive holds one path twice.",
         "Make the archive again.";
-    Absent = "absent", Absent, "Nothing was expected, and nothing is installed.",
+    Absent = "absent", Absent, "Nothing is installed, and no digest or revision was named.",
         "Install with `gateway-install --sdk-rev X`.";
 }

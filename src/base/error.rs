@@ -1,6 +1,7 @@
 //! The one error type: a stable code, a message and a hint.
 
 use super::code::{Code, ErrorKind};
+use rustix::io::Errno;
 use std::{fmt, io, sync::Arc};
 
 /// The result of anything that this crate does.
@@ -101,7 +102,16 @@ impl From<io::Error> for Error {
             };
         }
         let full = matches!(error.kind(), io::ErrorKind::StorageFull | io::ErrorKind::QuotaExceeded);
-        Self::new(if full { Code::DiskFull } else { Code::Io }, error.to_string()).caused_by(error)
+        let mut ours = Self::new(if full { Code::DiskFull } else { Code::Io }, error.to_string());
+        // An error that was given a path has lost its number, but not its text.
+        let is = |errno: Errno| ours.message.contains(&errno.to_string());
+        if is(Errno::MFILE) || is(Errno::NFILE) {
+            ours = ours.with_hint("Raise the limit on open files (`ulimit -n`).");
+        } else if is(Errno::AGAIN) {
+            ours = ours
+                .with_hint("Raise the limit on processes and threads (`ulimit -u`, or the container's), or try again.");
+        }
+        ours.caused_by(error)
     }
 }
 

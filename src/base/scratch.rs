@@ -1,6 +1,10 @@
 //! Working directories. Each is held by its maker, so one that nobody holds is debris.
 
-use super::{files::remove_tree, hold::Hold, lock::try_exclusive};
+use super::{
+    files::remove_tree,
+    hold::{GC_PATIENCE, Hold},
+    lock::try_exclusive,
+};
 use crate::Result;
 use std::{
     fs::File,
@@ -25,7 +29,7 @@ impl Scratch {
                 .tempdir_in(parent)?
                 .keep();
             // A sweep can take it before the hold does.
-            if let Some(hold) = Hold::take(&path)? {
+            if let Some(hold) = Hold::take(&path, || GC_PATIENCE)?.filter(Hold::renew) {
                 return Ok(Self { path, _hold: hold });
             }
         }

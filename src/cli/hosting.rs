@@ -2,18 +2,18 @@
 
 use super::{
     args::{Exec, Verify},
+    channel::Channel,
     output,
     output::Report,
 };
 use crate::{
     Artifact, Code, Error, Expect, Lookup, Result,
-    base::{error::fail, sys},
+    base::error::fail,
     install::{Context, rebuild::rebuild},
     project::Project,
-    verifier::{listing, manifest::MANIFEST},
     verify_bundle, verify_directory,
 };
-use std::{convert::Infallible, fs::File, io::Write, os::unix::process::CommandExt};
+use std::convert::Infallible;
 
 pub(super) fn absent(context: &Context) -> Error {
     Error::new(Code::Absent, format!("nothing is installed in {}", context.store.path().display()))
@@ -51,19 +51,25 @@ pub(super) fn verify(context: &Context, project: &Project, args: Verify, report:
     }
 }
 
-/// Returns only if the executor could not be started.
-pub(super) fn exec(context: &Context, project: &Project, args: Exec) -> Result<()> {
-    let claim = |number: i32| {
-        sys::inherited_file(number).map_err(|error| Error::new(Code::Usage, format!("--report-fd {number}: {error}")))
-    };
-    let mut channel = args.report_fd.map(claim).transpose()?;
+/// Returns only if the executor could not be started. Executors start in users' repositories, whose
+/// `manifests/` is none of ours, so there is a `project` only if the caller named one.
+pub(super) fn exec(context: &Context, project: Option<&Project>, args: Exec) -> Result<()> {
+    let mut channel = Channel::claim(args.report_fd)?;
     let Err(error) = become_executor(context, project, args, &mut channel);
-    _ = send(&mut channel, &output::error_json(&error));
+    channel.report_failure(&output::error_json(&error));
     Err(error)
 }
 
-fn become_executor(context: &Context, project: &Project, args: Exec, channel: &mut Option<File>) -> Result<Infallible> {
-    let expect = args.expect.resolve(project)?;
+fn become_executor(
+    context: &Context,
+    project: Option<&Project>,
+    args: Exec,
+    channel: &mut Channel,
+) -> Result<Infallible> {
+    let expect = match project {
+        Some(project) => args.expect.resolve(project)?,
+        None => args.expect.without_pin()?,
+    };
     let mut launch = args.identity.resolve()?;
     if let Some(home) = args.home {
         launch = launch.home(home);
@@ -73,21 +79,5 @@ fn become_executor(context: &Context, project: &Project, args: Exec, channel: &m
     let mut report = Report::default();
     report.artifact(artifact.record(), artifact.path());
     report.field("generation", generation.id());
-
-    // The hold that the executor inherits.
-    let (manifest, _) = listing::open_regular(&artifact.path().join(MANIFEST), MANIFEST)?;
-    manifest.lock_shared()?;
-    rustix::io::fcntl_setfd(&manifest, rustix::io::FdFlags::empty()).map_err(std::io::Error::from)?;
-    generation.spawn_with(
-        |command| command,
-        |mut command| {
-            send(channel, &report.json.into())?;
-            Err(command.exec())
-        },
-    )
-}
-
-/// Writes one line and closes, so that the host's read ends.
-fn send(channel: &mut Option<File>, report: &serde_json::Value) -> std::io::Result<()> {
-    channel.take().map_or(Ok(()), |mut channel| channel.write_all(format!("{report}\n").as_bytes()))
+    generation.become_executor(|| channel.report_unless_exec_fails(&report.json.into()))
 }

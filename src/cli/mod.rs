@@ -2,6 +2,7 @@
 
 mod args;
 mod authoring;
+mod channel;
 mod helpers;
 mod hosting;
 mod output;
@@ -70,7 +71,7 @@ fn run(arguments: Arguments, terminal: &Terminal, report: &mut Report) -> Result
         Some(Command::Keygen { prefix }) => releasing::keygen(&prefix, report),
         Some(Command::Export(args)) => releasing::export(context, project, args, report),
         Some(Command::Verify(args)) => hosting::verify(context, project, args, report),
-        Some(Command::Exec(args)) => hosting::exec(context, project, args),
+        Some(Command::Exec(args)) => hosting::exec(context, global.project.is_some().then_some(project), args),
         Some(Command::Status) => upkeep::status(context, report),
         Some(Command::Use { checksum }) => upkeep::switch(context, Some(&checksum), report),
         Some(Command::Rollback) => upkeep::switch(context, None, report),

@@ -14,6 +14,14 @@ impl Expectations {
         Ok(require.iter().fold(expect, Expect::require))
     }
 
+    pub(super) fn without_pin(&self) -> Result<Expect> {
+        let expect = self.without_revision()?;
+        Ok(match &self.sdk_rev {
+            Some(wanted) => expect.sdk_rev(wanted.as_str()),
+            None => expect,
+        })
+    }
+
     /// Where the project has the revision's pin, the artifact must be a build of exactly that pin.
     pub(super) fn resolve(&self, project: &Project) -> Result<Expect> {
         let expect = self.without_revision()?;

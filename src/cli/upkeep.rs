@@ -67,12 +67,8 @@ pub(super) fn switch(context: &Context, checksum: Option<&str>, report: &mut Rep
 
 pub(super) fn gc(context: &Context, project: &Project, keep: usize, dry_run: bool, report: &mut Report) -> Result<()> {
     let policy = gc::Policy { keep, dry_run, pinned: project.named_digests()? };
-    let collected = Writer::open_existing(&context.store, context.progress)?
-        .map(|writer| gc::collect(&writer, policy))
-        .transpose()?
-        .unwrap_or_default();
+    let collected = gc::collect(&context.store, policy, context.progress)?;
     report.set_all(&collected);
-    report.set("dry_run", dry_run);
     let (removed, freed) = if dry_run { ("would remove", "Would free") } else { ("removed", "Freed") };
     for (verb, item) in
         collected.kept.iter().map(|item| ("kept", item)).chain(collected.removed.iter().map(|item| (removed, item)))

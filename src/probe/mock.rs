@@ -81,7 +81,7 @@ impl Mock {
                 );
             }
         });
-        thread::spawn(move || runtime.block_on(stopped));
+        thread::Builder::new().spawn(move || runtime.block_on(stopped))?;
         Ok(mock)
     }
 

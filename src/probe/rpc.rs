@@ -38,7 +38,7 @@ impl AppServer {
         let (send_message, messages) = mpsc::sync_channel(64);
         let (send_stderr, stderr) = mpsc::channel();
         // Neither thread is joined: a process that escaped the group could hold their pipes open.
-        thread::spawn(move || {
+        thread::Builder::new().spawn(move || {
             let mut lines = BufReader::new(stdout.take(MAX_OUTPUT_BYTES));
             for line in (&mut lines).split(b'\n').map_while(Result::ok).filter(|line| !line.trim_ascii().is_empty()) {
                 let parsed = serde_json::from_slice(&line).ok().filter(Value::is_object);
@@ -49,8 +49,8 @@ impl AppServer {
             if lines.get_ref().limit() == 0 {
                 _ = send_message.send(Err(format!("it wrote more than {MAX_OUTPUT_BYTES} bytes")));
             }
-        });
-        thread::spawn(move || {
+        })?;
+        thread::Builder::new().spawn(move || {
             let mut kept = 0;
             let mut block = [0; 8192];
             while let Ok(count @ 1..) = errors.read(&mut block) {
@@ -59,7 +59,7 @@ impl AppServer {
                     _ = send_stderr.send(block[..count].to_vec());
                 }
             }
-        });
+        })?;
         let mut server = Self {
             child,
             group,

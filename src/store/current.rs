@@ -23,6 +23,9 @@ impl Writer<'_> {
     /// The caller holds the store's lock.
     pub(super) fn point_at(&self, id: &ArtifactId, rolled_back_from: Option<&ArtifactId>) -> Result<()> {
         let root = self.store.path();
+        if self.is_current(id) {
+            return self.end_first_install();
+        }
         let mut history = History::read(&self.store)?;
         let installed = self.store.installed()?;
         history.retain(|known| installed.binary_search(known).is_ok());
@@ -47,6 +50,10 @@ impl Writer<'_> {
         self.end_first_install()
     }
 
+    fn is_current(&self, id: &ArtifactId) -> bool {
+        self.store.current().is_ok_and(|current| current.as_ref() == Some(id))
+    }
+
     pub(super) fn check_startable(&self, directory: &Path, manifest: &Manifest) -> Result<()> {
         for warning in super::startable::check(directory, manifest)? {
             self.progress.say(&warning);
@@ -55,7 +62,11 @@ impl Writer<'_> {
     }
 
     fn end_first_install(&self) -> Result<()> {
-        if_found(fs_err::remove_file(self.store.path().join(FIRST_INSTALL)))?;
+        // On a read-only mount, even removing what is not there fails.
+        let marker = self.store.path().join(FIRST_INSTALL);
+        if marker.exists() {
+            if_found(fs_err::remove_file(marker))?;
+        }
         Ok(())
     }
 
@@ -69,7 +80,7 @@ impl Writer<'_> {
     /// The artifact's hold keeps `gc` away until the pointer has moved.
     pub(crate) fn make_current(&self, artifact: &Artifact) -> Result<()> {
         let id = ArtifactId::of(artifact.record());
-        if self.store.current().is_ok_and(|current| current.as_ref() == Some(&id)) {
+        if self.is_current(&id) {
             return self.end_first_install();
         }
         self.check_startable(artifact.path(), &artifact.record().manifest)?;

@@ -1,12 +1,15 @@
 //! Removes what nothing needs, and says why the rest stays. It never looks at a home.
 
-use super::{Cache, Writer, usage, usage::Census};
+use super::{
+    BUILD_INDEX, Cache, Writer,
+    usage::{self, Census},
+};
 use crate::{
-    Result, Sha256,
+    Result, Sha256, Store,
     base::{
         error::{fail, if_found},
-        files::{remove_tree, set_mode},
         lock::Lock,
+        progress::Progress,
         scratch,
         wording::list,
     },
@@ -17,12 +20,12 @@ use crate::{
 };
 use serde::Serialize;
 use std::{
+    cmp::Reverse,
     collections::HashSet,
     path::{Path, PathBuf},
 };
 
-/// Each claim takes two descriptors, and macOS gives a process 256.
-const CLAIMS_AT_ONCE: usize = 64;
+const MOST_CLAIMS_AT_ONCE: u64 = 64;
 
 pub(crate) struct Policy {
     pub(crate) keep: usize,
@@ -52,55 +55,75 @@ pub(crate) struct Item {
 }
 
 struct Collector<'a> {
-    writer: &'a Writer<'a>,
+    writer: Writer<'a>,
     policy: Policy,
     kept_manifests: Vec<Manifest>,
     collected: Collected,
 }
 
-pub(crate) fn collect(writer: &Writer, policy: Policy) -> Result<Collected> {
+pub(crate) fn collect(store: &Store, policy: Policy, progress: &dyn Progress) -> Result<Collected> {
     let collected = Collected { dry_run: policy.dry_run, ..Collected::default() };
+    if !store.is_marked()? {
+        return Ok(collected);
+    }
+    let writer = if policy.dry_run { Writer::untouched(store, progress)? } else { Writer::open(store, progress)? };
     let mut collector = Collector { writer, policy, kept_manifests: Vec::new(), collected };
     collector.artifacts()?;
-    for cache in Cache::ALL {
-        collector.cache(cache)?;
+    collector.downloads(Cache::Sources, "source")?;
+    collector.downloads(Cache::Files, "extra-file")?;
+    collector.commits()?;
+    collector.build_output(Cache::Builds, "target")?;
+    collector.build_output(Cache::Logs, "log")?;
+    if !collector.policy.dry_run {
+        scratch::sweep(&collector.writer.store.path().join(STAGING))?;
     }
-    scratch::sweep(&writer.store.path().join(STAGING))?;
     Ok(collector.collected)
 }
 
 impl Collector<'_> {
     fn artifacts(&mut self) -> Result<()> {
-        let store = &self.writer.store;
-        let _lock = self.writer.lock_store()?;
+        let store = self.writer.store.clone();
+        let _lock = if self.policy.dry_run { None } else { Some(self.writer.lock_store()?) };
         let current = store.current()?;
-        let history = History::read(store)?;
+        let history = History::read(&store)?;
         let ids = store.by_recency()?;
         let is_first_install = current.is_none() && store.path().join(FIRST_INSTALL).exists();
         if !ids.is_empty() && !is_first_install && !current.as_ref().is_some_and(|id| ids.contains(id)) {
             fail!(StoreDamaged, "{} has no current artifact, so nothing was removed", store.path().display());
         }
-        let once_current = ids.iter().filter(|id| history.age(id).is_some()).count();
-        let (recent, older) = ids.split_at(once_current.min(self.policy.keep.saturating_add(1)));
-        for id in recent {
-            self.artifact(id, Some(if current.as_ref() == Some(id) { "current" } else { "recently current" }.into()))?;
+        let fallback = history.fallbacks().find(|id| Some(*id) != current.as_ref() && ids.contains(id));
+        let mut unwanted = Vec::new();
+        for (id, place) in ids.iter().zip(0..) {
+            let reason = if Some(id) == current.as_ref() {
+                "current"
+            } else if place <= self.policy.keep && history.age(id).is_some() {
+                "recently current"
+            } else if self.policy.keep > 0 && Some(id) == fallback {
+                "the next rollback leads to it"
+            } else {
+                unwanted.push(id);
+                continue;
+            };
+            self.artifact(id, Some(reason.into()))?;
         }
-        for batch in older.chunks(CLAIMS_AT_ONCE) {
-            // Claims come first: whatever started before them is then in the census.
-            let claims = batch.iter().map(|id| usage::claim(&store.artifact_path(id))).collect::<Result<Vec<_>>>()?;
-            let census = Census::take()?;
-            for (id, claim) in batch.iter().zip(claims) {
-                let path = store.artifact_path(id);
-                let users = census.users(&path);
-                let reason = if !users.is_empty() {
-                    Some(format!("in use by pid {}", list(users.iter().map(|user| user.pid))))
-                } else if claim.is_none() || usage::has_open_executable(&path) {
-                    Some("in use by another process".into())
-                } else {
-                    None
-                };
-                self.artifact(id, reason)?;
-            }
+        unwanted.chunks(claims_at_once()).try_for_each(|batch| self.unless_in_use(batch))
+    }
+
+    fn unless_in_use(&mut self, ids: &[&ArtifactId]) -> Result<()> {
+        let paths: Vec<PathBuf> = ids.iter().map(|id| self.writer.store.artifact_path(id)).collect();
+        // Claims come first: whatever started before them is then in the census.
+        let claims = paths.iter().map(|path| usage::claim(path)).collect::<Result<Vec<_>>>()?;
+        let census = Census::take()?;
+        for ((id, path), claim) in ids.iter().zip(paths).zip(claims) {
+            let users = census.users(&path);
+            let reason = if !users.is_empty() {
+                Some(format!("in use by pid {}", list(users.iter().map(|user| user.pid))))
+            } else if claim.is_none() || usage::has_open_executable(&path)? {
+                Some("in use by another process".into())
+            } else {
+                None
+            };
+            self.artifact(id, reason)?;
         }
         Ok(())
     }
@@ -115,55 +138,61 @@ impl Collector<'_> {
         self.decide("artifact", path, checksum, reason)
     }
 
-    fn cache(&mut self, cache: Cache) -> Result<()> {
+    /// The names and paths of what we put into a cache, newest first.
+    fn entries(&self, cache: Cache) -> Result<Vec<(String, PathBuf)>> {
         let mut entries = Vec::new();
         for entry in if_found(fs_err::read_dir(cache.path(&self.writer.store)))?.into_iter().flatten() {
             let entry = entry?;
-            if let Some(found) = if_found(entry.metadata())? {
-                entries.push((std::cmp::Reverse(found.modified().ok()), entry.path()));
+            let name = entry.file_name().to_string_lossy().into_owned();
+            if let Some(found) = if_found(entry.metadata())?.filter(|_| cache.has_name(&name)) {
+                entries.push((Reverse(found.modified().ok()), name, entry.path()));
             }
         }
         entries.sort();
-        let mut sdks_served = HashSet::new();
-        for (_, path) in entries {
-            let name = path.file_name().unwrap_or_default().to_string_lossy().into_owned();
-            if cache == Cache::Commits {
-                // It is a part of its source, which the report names.
-                let is_needed = name.split('.').next().and_then(|tree| self.need_for(tree.parse().ok()?)).is_some();
-                if !is_needed && !self.policy.dry_run {
-                    self.discard(&path)?;
-                }
-                continue;
-            }
-            if let Cache::Sources | Cache::Files = cache {
-                let reason = name.parse().ok().and_then(|digest| self.need_for(digest));
-                self.decide(
-                    if cache == Cache::Sources { "source" } else { "extra-file" },
-                    path,
-                    None,
-                    reason.map(Into::into),
-                )?;
-                continue;
-            }
-            // Both are named `<sdk>@<more>`.
-            let sdk = name.split('@').next().unwrap_or_default().to_owned();
-            let lock = Lock::try_take(&self.writer.build_lock_path(&sdk))?;
-            let is_wanted = cache == Cache::Builds
-                && path.join(super::BUILD_INDEX).exists()
-                && self.policy.keep > 0
-                && self.kept_manifests.iter().any(|kept| *kept.name == sdk);
-            let reason = match lock {
-                None => Some("a build is running"),
-                Some(_) => {
-                    (is_wanted && sdks_served.insert(sdk)).then_some("the next build reuses it; --keep 0 removes it")
-                }
-            };
-            self.decide(if cache == Cache::Builds { "target" } else { "log" }, path, None, reason.map(Into::into))?;
+        Ok(entries.into_iter().map(|(_, name, path)| (name, path)).collect())
+    }
+
+    fn downloads(&mut self, cache: Cache, kind: &'static str) -> Result<()> {
+        for (name, path) in self.entries(cache)? {
+            self.decide(kind, path, None, self.need_for(&name).map(Into::into))?;
         }
         Ok(())
     }
 
-    fn need_for(&self, digest: Sha256) -> Option<&'static str> {
+    /// Each is a part of its source, which the report names.
+    fn commits(&mut self) -> Result<()> {
+        for (name, path) in self.entries(Cache::Commits)? {
+            if name.split('.').next().and_then(|tree| self.need_for(tree)).is_none() {
+                self.collected.freed_bytes += usage::disk_use(&path);
+                self.remove(&path)?;
+            }
+        }
+        Ok(())
+    }
+
+    fn build_output(&mut self, cache: Cache, kind: &'static str) -> Result<()> {
+        let mut sdks_served = HashSet::new();
+        for (name, path) in self.entries(cache)? {
+            let sdk = name.split('@').next().unwrap_or_default();
+            let lock_path = self.writer.build_lock_path(sdk);
+            let lock = if self.policy.dry_run { None } else { Lock::try_take(&lock_path)? };
+            let is_building = if self.policy.dry_run { Lock::is_held(&lock_path) } else { lock.is_none() };
+            let is_reusable = cache == Cache::Builds && path.join(BUILD_INDEX).exists();
+            let is_wanted = self.policy.keep > 0 && self.kept_manifests.iter().any(|kept| kept.name.as_str() == sdk);
+            let reason = if is_building {
+                Some("a build is running")
+            } else if is_reusable && is_wanted && sdks_served.insert(sdk.to_owned()) {
+                Some("the next build reuses it; --keep 0 removes it")
+            } else {
+                None
+            };
+            self.decide(kind, path, None, reason.map(Into::into))?;
+        }
+        Ok(())
+    }
+
+    fn need_for(&self, digest: &str) -> Option<&'static str> {
+        let digest: Sha256 = digest.parse().ok()?;
         let mut inputs = self.kept_manifests.iter().filter_map(|manifest| Some(&manifest.build.as_ref()?.inputs));
         if inputs.any(|inputs| inputs.source_tree == digest || inputs.extra_files.contains(&digest)) {
             return Some("a kept artifact was built from it");
@@ -183,20 +212,19 @@ impl Collector<'_> {
             self.collected.kept.push(item);
             return Ok(());
         }
-        if !self.policy.dry_run {
-            self.discard(&item.path)?;
-        }
+        self.remove(&item.path)?;
         self.collected.freed_bytes += item.bytes;
         self.collected.removed.push(item);
         Ok(())
     }
 
-    /// A directory leaves in one rename, which needs no free space, and is deleted by the sweep.
-    fn discard(&self, path: &Path) -> Result<()> {
-        if !if_found(fs_err::symlink_metadata(path))?.is_some_and(|found| found.is_dir()) {
-            return Ok(remove_tree(path)?);
-        }
-        set_mode(path, 0o755)?;
-        Ok(fs_err::rename(path, scratch::debris_path(&self.writer.store.path().join(STAGING))?)?)
+    fn remove(&self, path: &Path) -> Result<()> {
+        if self.policy.dry_run { Ok(()) } else { self.writer.discard(path) }
     }
+}
+
+/// Each claim takes two descriptors. Half of what this process may open is left for all else.
+fn claims_at_once() -> usize {
+    let limit = rustix::process::getrlimit(rustix::process::Resource::Nofile).current.unwrap_or(u64::MAX);
+    (limit / 4).saturating_sub(4).clamp(1, MOST_CLAIMS_AT_ONCE) as usize
 }

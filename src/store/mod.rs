@@ -1,7 +1,9 @@
 //! Changing a store. Every change is made aside and then renamed, so a crash leaves old or new.
 
 mod current;
+mod founding;
 pub(crate) mod gc;
+mod mend;
 mod publish;
 mod staged;
 pub(crate) mod startable;
@@ -15,9 +17,8 @@ pub(crate) use user_file::write_atomically;
 use crate::{
     Result, Store,
     base::{
-        draft::Draft,
         error::if_found,
-        files::set_mode,
+        files::{remove_tree, set_mode},
         lock::Lock,
         progress::Progress,
         scratch::{self, Scratch},
@@ -25,10 +26,13 @@ use crate::{
     },
     verifier::{
         listing,
-        store::{ARTIFACTS, CACHE, MARKER, STAGING},
+        store::{ARTIFACTS, CACHE, STAGING},
     },
 };
-use std::{io::Write, os::unix::fs::MetadataExt, path::PathBuf};
+use std::{
+    io::Write,
+    path::{Path, PathBuf},
+};
 
 /// A directory of [`Cache::Builds`] without this file is of no use to any build.
 pub(crate) const BUILD_INDEX: &str = "index.json";
@@ -47,7 +51,24 @@ pub(crate) enum Cache {
 }
 
 impl Cache {
-    const ALL: [Self; 5] = [Self::Sources, Self::Commits, Self::Files, Self::Builds, Self::Logs];
+    /// Whether we could have made an entry of this name. A store of 0.1.0 may hold the user's files too.
+    fn has_name(self, name: &str) -> bool {
+        let is_hex = |text: &str, digits: &[usize]| {
+            digits.contains(&text.len()) && text.bytes().all(|byte| byte.is_ascii_hexdigit())
+        };
+        let after_sdk = name.split_once('@').map_or("", |(_, rest)| rest);
+        match self {
+            Self::Sources | Self::Files => is_hex(name, &[64]),
+            Self::Commits => {
+                name.split_once('.').is_some_and(|(tree, commit)| is_hex(tree, &[64]) && is_hex(commit, &[40, 64]))
+            }
+            Self::Builds => is_hex(after_sdk, &[16]),
+            Self::Logs => {
+                is_hex(after_sdk, &[12])
+                    || ["-build.log", "-outside.log", "-test.log"].iter().any(|ending| after_sdk.ends_with(ending))
+            }
+        }
+    }
 
     fn path(self, store: &Store) -> PathBuf {
         store.path().join(CACHE).join(match self {
@@ -67,35 +88,40 @@ pub(crate) struct Writer<'a> {
 }
 
 impl<'a> Writer<'a> {
-    /// Makes the store if need be, and clears what killed runs left in it.
+    /// Makes the store if need be, and clears what killed runs left in it. A sound store is not touched.
     pub(crate) fn open(store: &Store, progress: &'a dyn Progress) -> Result<Self> {
         umask::fix();
         fs_err::create_dir_all(store.path())?;
-        let writer = Self { store: Store::new(fs_err::canonicalize(store.path())?), progress };
+        let writer = Self::untouched(store, progress)?;
         let root = writer.store.path();
-        writer.store.check_format()?;
-        let is_new = !root.join(MARKER).exists();
-        if is_new && fs_err::read_dir(root)?.next().is_none() {
-            // `mkdir` under a umask of 002 makes a directory that verification would refuse.
-            _ = set_mode(root, fs_err::metadata(root)?.mode() & 0o7755);
+        if !writer.store.is_marked()? {
+            founding::mark(&writer.store)?;
         }
         listing::check_directory(root)?;
         for part in [ARTIFACTS, STAGING, LOCKS] {
-            fs_err::create_dir_all(root.join(part))?;
+            match fs_err::create_dir_all(root.join(part)) {
+                // A copy of a store may lack its empty folders, and can still say what it holds.
+                Err(error) if error.kind() == std::io::ErrorKind::ReadOnlyFilesystem => return Ok(writer),
+                made => made?,
+            }
         }
         scratch::sweep(&root.join(STAGING))?;
-        if is_new {
-            writer.write_marker()?;
-        }
         Ok(writer)
     }
 
     /// `None` where there is no store, for commands that should not make one.
     pub(crate) fn open_existing(store: &Store, progress: &'a dyn Progress) -> Result<Option<Self>> {
-        if if_found(fs_err::metadata(store.path().join(MARKER)))?.is_none() {
+        if !store.is_marked()? {
             return Ok(None);
         }
         Self::open(store, progress).map(Some)
+    }
+
+    /// For a store that exists, when nothing is to be changed.
+    pub(crate) fn untouched(store: &Store, progress: &'a dyn Progress) -> Result<Self> {
+        let store = Store::new(fs_err::canonicalize(store.path())?);
+        store.check_format()?;
+        Ok(Self { store, progress })
     }
 
     pub(crate) fn scratch(&self) -> Result<Scratch> {
@@ -106,6 +132,19 @@ impl<'a> Writer<'a> {
         let path = cache.path(&self.store);
         fs_err::create_dir_all(&path)?;
         Ok(path)
+    }
+
+    /// A directory leaves in one rename, which needs no free space, and is deleted by the next sweep.
+    fn discard(&self, path: &Path) -> Result<()> {
+        if if_found(fs_err::symlink_metadata(path))?.is_some_and(|found| found.is_dir()) {
+            _ = set_mode(path, 0o755);
+            match fs_err::rename(path, scratch::debris_path(&self.store.path().join(STAGING))?) {
+                // A directory in a container image's layer can't be renamed.
+                Err(error) if error.kind() == std::io::ErrorKind::CrossesDevices => {}
+                renamed => return Ok(renamed?),
+            }
+        }
+        Ok(remove_tree(path)?)
     }
 
     /// Held for moments, around changes to `artifacts/` and `current`. Launches never take it.
@@ -127,12 +166,5 @@ impl<'a> Writer<'a> {
         let path = self.store.path().join(REPLACED).join(format!("{:.12}-{name}", crate::Sha256::of(bytes)));
         write_atomically(&path, |file| Ok(file.write_all(bytes)?))?;
         Ok(path)
-    }
-
-    fn write_marker(&self) -> Result<()> {
-        let scratch = self.scratch()?;
-        let mut draft = Draft::create(scratch.path().join(MARKER))?;
-        draft.write_all(b"1\n")?;
-        draft.commit(&self.store.path().join(MARKER))
     }
 }

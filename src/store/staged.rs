@@ -15,12 +15,16 @@ use crate::{
     verifier::{
         Candidate, Record, Vouched,
         manifest::{FileRecord, MANIFEST, MAX_MANIFEST_BYTES, Manifest, Role},
+        signature,
     },
 };
 use std::{
     io::{Read, Write},
     path::{Path, PathBuf},
-    sync::Arc,
+    sync::{
+        Arc,
+        atomic::{AtomicUsize, Ordering::Relaxed},
+    },
     thread,
 };
 
@@ -30,14 +34,14 @@ const SYNC_THREADS: usize = 16;
 
 pub(crate) struct Staged {
     directory: PathBuf,
-    pub(super) scratch: Scratch,
+    _scratch: Scratch,
 }
 
 impl Staged {
     pub(crate) fn new(scratch: Scratch) -> Result<Self> {
         let directory = scratch.path().join("artifact");
         fs_err::create_dir(&directory)?;
-        Ok(Self { directory, scratch })
+        Ok(Self { directory, _scratch: scratch })
     }
 
     pub(crate) fn path(&self) -> &Path {
@@ -85,6 +89,10 @@ impl Staged {
         self.write(&name.parse()?, bytes, bytes.len() as u64, false).map(drop)
     }
 
+    pub(crate) fn write_signatures(&self, signatures: &[Vec<u8>]) -> Result<()> {
+        signature::file_names().zip(signatures).try_for_each(|(name, signature)| self.write_small(&name, signature))
+    }
+
     pub(crate) fn write_manifest(&self, mut manifest: Manifest) -> Result<Record> {
         manifest.files.sort_by(|one, other| one.path.cmp(&other.path));
         manifest.validate()?;
@@ -97,7 +105,9 @@ impl Staged {
     }
 
     pub(crate) fn verify(&self, expect: Expect) -> Result<()> {
-        let Some(hold) = Hold::take(&self.directory)? else { fail!(FileMissing, "the staged artifact is gone") };
+        let Some(hold) = Hold::take(&self.directory, std::time::Duration::default)? else {
+            fail!(FileMissing, "the staged artifact is gone")
+        };
         let candidate = Candidate::new(self.directory.clone(), Vouched::read(&self.directory, &expect)?, hold);
         Arc::new(candidate).verify(expect.depth()).map(drop)
     }
@@ -115,11 +125,20 @@ impl Staged {
         for entry in fs_err::read_dir(&self.directory)? {
             paths.push(entry?.path());
         }
+        let next = AtomicUsize::new(0);
+        let work = || -> std::io::Result<()> {
+            while let Some(path) = paths.get(next.fetch_add(1, Relaxed)) {
+                sync(path)?;
+            }
+            Ok(())
+        };
         Ok(thread::scope(|scope| {
-            let shares = paths.chunks(paths.len().div_ceil(SYNC_THREADS));
-            let workers: Vec<_> =
-                shares.map(|share| scope.spawn(|| share.iter().try_for_each(|path| sync(path)))).collect();
-            workers.into_iter().try_for_each(|worker| worker.join().expect("syncing does not panic"))
+            // If a thread can't start, the others do its share.
+            let helpers: Vec<_> = (1..SYNC_THREADS.min(paths.len()))
+                .filter_map(|_| thread::Builder::new().spawn_scoped(scope, work).ok())
+                .collect();
+            let own = work();
+            helpers.into_iter().try_for_each(|helper| helper.join().expect("syncing does not panic")).and(own)
         })?)
     }
 }

@@ -1,7 +1,7 @@
 //! Who uses an artifact. No record is kept that could go stale: the kernel is asked each time.
 
 use crate::{
-    Result,
+    ErrorKind, Result,
     base::{
         files,
         lock::try_exclusive,
@@ -15,6 +15,7 @@ use serde::Serialize;
 use std::{
     collections::BTreeMap,
     fs::{File, Metadata},
+    io,
     os::unix::fs::MetadataExt,
     path::Path,
 };
@@ -71,10 +72,15 @@ impl Census {
 pub(super) fn claim(artifact: &Path) -> Result<Option<Vec<File>>> {
     // Hosts lock the directory. `exec` hands the executor a lock on the manifest instead, because
     // a directory's descriptor would be a way out of a sandbox.
-    let directory =
-        std::fs::symlink_metadata(artifact).is_ok_and(|found| found.is_dir()).then(|| File::open(artifact).ok());
-    let manifest = listing::open_regular(&artifact.join(MANIFEST), MANIFEST).ok().map(|(file, _)| file);
-    let files: Vec<File> = directory.flatten().into_iter().chain(manifest).collect();
+    let mut files = Vec::new();
+    if std::fs::symlink_metadata(artifact).is_ok_and(|found| found.is_dir()) {
+        match fs_err::File::open(artifact) {
+            Ok(directory) => files.push(directory.into()),
+            Err(error) if matches!(error.kind(), io::ErrorKind::NotFound | io::ErrorKind::PermissionDenied) => {}
+            Err(error) => return Err(error.into()),
+        }
+    }
+    files.extend(open_unless_damaged(&artifact.join(MANIFEST))?);
     for file in &files {
         if !try_exclusive(file)? {
             return Ok(None);
@@ -83,10 +89,24 @@ pub(super) fn claim(artifact: &Path) -> Result<Option<Vec<File>>> {
     Ok(Some(files))
 }
 
+/// Nobody can use a file that is damaged. Any other failure, such as a lack of descriptors, says nothing of its use.
+fn open_unless_damaged(path: &Path) -> Result<Option<File>> {
+    match listing::open_regular(path, &path.to_string_lossy()) {
+        Ok((file, _)) => Ok(Some(file)),
+        Err(error) if error.kind() == ErrorKind::Refused => Ok(None),
+        Err(error) => Err(error),
+    }
+}
+
 /// Finds executors that the census can't see: those of other users and other containers.
-pub(super) fn has_open_executable(artifact: &Path) -> bool {
-    let is_open = |path: &Path| listing::open_regular(path, "").is_ok_and(|(file, _)| sys::is_open_elsewhere(file));
-    files_below(artifact).any(|(path, metadata)| metadata.mode() & 0o100 != 0 && is_open(&path))
+pub(super) fn has_open_executable(artifact: &Path) -> Result<bool> {
+    let executables: Vec<_> = files_below(artifact).filter(|(_, metadata)| metadata.mode() & 0o100 != 0).collect();
+    for (path, _) in executables {
+        if open_unless_damaged(&path)?.is_some_and(sys::is_open_elsewhere) {
+            return Ok(true);
+        }
+    }
+    Ok(false)
 }
 
 /// Bytes on disk, with each hard-linked file counted once.

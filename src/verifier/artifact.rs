@@ -121,6 +121,7 @@ impl Artifact {
     }
 
     pub(crate) fn seal(&self) -> Result<Arc<Seal>> {
+        self.candidate.hold.renew();
         self.candidate.seal(self.depth)
     }
 }

@@ -45,6 +45,7 @@ impl Expect {
     }
 
     /// The SDK's revision, the tag that it was pinned by, or four or more digits of its commit.
+    /// It selects among the installed artifacts, the most recently current first.
     pub fn sdk_rev(mut self, revision: impl AsRef<str>) -> Self {
         self.sdk_rev = Some(revision.as_ref().trim().to_owned());
         self
@@ -54,6 +55,11 @@ impl Expect {
     pub fn require(mut self, capability: impl AsRef<str>) -> Self {
         self.capabilities.push(capability.as_ref().trim().to_owned());
         self
+    }
+
+    /// A digest or a revision names something that must be there. A key or a capability only says what would do.
+    pub(crate) fn names_an_artifact(&self) -> bool {
+        self.sha256.is_some() || self.manifest_sha256.is_some() || self.sdk_rev.is_some()
     }
 
     pub(crate) fn vouches_for_manifest(&self) -> bool {

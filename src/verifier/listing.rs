@@ -155,6 +155,9 @@ fn unreadable(name: &str, error: std::io::Error) -> Error {
         Some(Errno::ACCESS) => Code::FileMode,
         _ => Code::Io,
     };
+    if code == Code::Io {
+        return Error::from(error).within(format!("{name} can't be read"));
+    }
     Error::new(code, format!("{name} can't be read: {error}")).caused_by(error)
 }
 

@@ -33,7 +33,7 @@ use crate::{
     },
     verifier::manifest::PROVENANCE,
 };
-use std::{path::Path, sync::Arc};
+use std::{path::Path, sync::Arc, time::Duration};
 
 /// Verifies an artifact outside a store, such as an unpacked bundle, by both digests.
 ///
@@ -48,7 +48,7 @@ pub fn verify_directory(directory: impl AsRef<Path>, expect: &Expect) -> Result<
     let Some(directory) = if_found(fs_err::canonicalize(given))? else {
         fail!(BundleMissing, "{} does not exist", given.display());
     };
-    let Some(hold) = Hold::take(&directory)? else {
+    let Some(hold) = Hold::take(&directory, Duration::default)? else {
         fail!(BundleMissing, "{} was removed", given.display());
     };
     let envelope = listing::read_small(&directory, PROVENANCE, provenance::MAX_BYTES)?;

@@ -72,9 +72,7 @@ impl Seal {
 
         let main =
             sources.iter_mut().find(|source| source.record.path == manifest.executable).expect("the manifest is valid");
-        let executable = main.open_unchanged()?;
-        let executable =
-            Arc::new(rustix::io::fcntl_dupfd_cloexec(&executable, LOWEST_DESCRIPTOR).map_or(executable, File::from));
+        let executable = Arc::new(out_of_the_way(main.open_unchanged()?));
         let by_descriptor = PathBuf::from(format!("/proc/self/fd/{}", executable.as_raw_fd()));
         let (program, protection) = if cfg!(target_os = "linux") && is_elf(&executable) && by_descriptor.exists() {
             (by_descriptor, shut_out_writers(&executable, main.record)?)
@@ -102,6 +100,11 @@ impl Seal {
     pub(crate) fn still_proves(&self, depth: Depth) -> bool {
         self.depth >= depth && self.listing.is_settled() && self.is_unbroken()
     }
+}
+
+/// The same file under a number that no host gives to its children's own descriptors, if there is one to be had.
+pub(crate) fn out_of_the_way(file: File) -> File {
+    rustix::io::fcntl_dupfd_cloexec(&file, LOWEST_DESCRIPTOR).map_or(file, File::from)
 }
 
 fn is_elf(file: &File) -> bool {

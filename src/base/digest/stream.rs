@@ -67,13 +67,20 @@ fn feeding(sha256: &mut sha2::Sha256) -> impl FnMut(&[u8]) -> io::Result<()> + S
 
 /// Reads on this thread, and passes a few blocks round a ring with a thread for each stage.
 fn relay(mut reader: impl Read, size: u64, mut stages: Vec<Stage>) -> io::Result<()> {
-    if size < WORTH_THREADS {
-        let mut block = vec![0; (size as usize + 1).clamp(4096, 64 << 10)];
-        while let filled @ 1.. = fill(&mut reader, &mut block)? {
-            stages.iter_mut().try_for_each(|stage| stage(&block[..filled]))?;
-        }
-        return Ok(());
+    if size >= WORTH_THREADS
+        && let Some(outcome) = relay_on_threads(&mut reader, &mut stages)
+    {
+        return outcome;
     }
+    let mut block = vec![0; (size as usize + 1).clamp(4096, 64 << 10)];
+    while let filled @ 1.. = fill(&mut reader, &mut block)? {
+        stages.iter_mut().try_for_each(|stage| stage(&block[..filled]))?;
+    }
+    Ok(())
+}
+
+/// `None` if the threads can't start, in which case nothing was read.
+fn relay_on_threads(reader: &mut impl Read, stages: &mut [Stage]) -> Option<io::Result<()>> {
     thread::scope(|scope| {
         let (first, mut last) = mpsc::channel::<(Vec<u8>, usize)>();
         let mut workers = Vec::new();
@@ -88,20 +95,25 @@ fn relay(mut reader: impl Read, size: u64, mut stages: Vec<Stage>) -> io::Result
                 }
                 Ok(())
             };
-            workers.push(thread::Builder::new().spawn_scoped(scope, work)?);
+            workers.push(thread::Builder::new().spawn_scoped(scope, work).ok()?);
         }
         let fresh = (0..BLOCKS_IN_FLIGHT).map(|_| vec![0; BLOCK]);
         let returned = last.iter().map(|(block, _)| block);
         for mut block in fresh.chain(returned) {
-            let filled = fill(&mut reader, &mut block)?;
+            let filled = match fill(reader, &mut block) {
+                Ok(filled) => filled,
+                Err(error) => return Some(Err(error)),
+            };
             if filled == 0 || first.send((block, filled)).is_err() {
                 break;
             }
         }
         drop(first);
-        workers
-            .into_iter()
-            .try_for_each(|worker| worker.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)))
+        Some(
+            workers
+                .into_iter()
+                .try_for_each(|worker| worker.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))),
+        )
     })
 }
 

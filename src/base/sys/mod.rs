@@ -1,18 +1,10 @@
 //! The system calls that no library wraps. All of the crate's `unsafe` is here.
 
+mod process;
 #[cfg(all(feature = "cli", target_os = "linux"))]
 pub(crate) mod sandbox;
 
-use std::{
-    fs::File,
-    io,
-    os::unix::process::CommandExt,
-    process::Command,
-    sync::{
-        Arc,
-        atomic::{AtomicBool, Ordering},
-    },
-};
+use std::{fs::File, io};
 
 #[cfg(target_os = "linux")]
 mod file_leases {
@@ -74,13 +66,7 @@ mod file_leases {
 }
 
 pub(crate) use file_leases::*;
-
-/// Makes `command` fail to start from the moment that `has_expired` is set.
-pub(crate) fn refuse_once_expired(command: &mut Command, has_expired: Arc<AtomicBool>) {
-    let check = move || if has_expired.load(Ordering::SeqCst) { Err(rustix::io::Errno::BADF.into()) } else { Ok(()) };
-    // SAFETY: the check reads one atomic and allocates nothing, so it may run between fork and exec.
-    unsafe { command.pre_exec(check) };
-}
+pub(crate) use process::*;
 
 /// Starts writing a range to disk without waiting, so that the final sync has little left to do.
 #[cfg(feature = "cli")]
@@ -96,33 +82,4 @@ pub(crate) fn start_writeback(file: &File, offset: u64, length: u64) {
             libc::SYNC_FILE_RANGE_WRITE,
         );
     }
-}
-
-/// Takes over a descriptor that the caller passed by number. Call it once, before opening any file.
-#[cfg(feature = "cli")]
-pub(crate) fn inherited_file(number: i32) -> io::Result<File> {
-    use std::os::fd::FromRawFd;
-    // SAFETY: duplicating a descriptor touches no memory, and fails if it is not open.
-    let copy = unsafe { libc::fcntl(number, libc::F_DUPFD_CLOEXEC, 3) };
-    if copy == -1 {
-        return Err(io::Error::last_os_error());
-    }
-    if number > 2 {
-        // SAFETY: it is open, and nothing in this process owns it, because nothing was opened yet.
-        drop(unsafe { File::from_raw_fd(number) });
-    }
-    // SAFETY: `copy` is new, so this is its only owner.
-    Ok(unsafe { File::from_raw_fd(copy) })
-}
-
-/// Closes every descriptor but the standard three. Call it before opening any file.
-#[cfg(feature = "cli")]
-pub(crate) fn close_inherited() -> io::Result<()> {
-    let listed = std::fs::read_dir(if cfg!(target_os = "linux") { "/proc/self/fd" } else { "/dev/fd" })?;
-    let numbers: Vec<i32> = listed.filter_map(|entry| entry.ok()?.file_name().to_str()?.parse().ok()).collect();
-    for number in numbers.into_iter().filter(|number| *number > 2) {
-        // SAFETY: nothing in this process owns it. The listing's own number is closed already, which is harmless.
-        unsafe { libc::close(number) };
-    }
-    Ok(())
 }

@@ -33,7 +33,7 @@ pub(crate) fn spawn(command: &mut Command) -> Result<Child> {
     let program = Path::new(command.get_program()).display();
     spawned.map_err(|error| match error.kind() {
         io::ErrorKind::NotFound => Error::new(Code::ToolMissing, format!("{program} was not found")).caused_by(error),
-        _ => Error::new(Code::ToolFailed, format!("{program} did not start: {error}")).caused_by(error),
+        _ => Error::from(error).with_code(Code::ToolFailed).within(format!("{program} did not start")),
     })
 }
 
@@ -42,8 +42,12 @@ pub(crate) fn output(command: &mut Command, input: &[u8]) -> Result<Output> {
     let mut child = spawn(command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()))?;
     let mut stdin = child.stdin.take().expect("it is piped");
     Ok(thread::scope(|scope| {
-        // A child that stops reading has failed, and says why itself.
-        scope.spawn(move || _ = stdin.write_all(input));
+        if input.is_empty() {
+            drop(stdin);
+        } else {
+            // A child that stops reading has failed, and says why itself.
+            thread::Builder::new().spawn_scoped(scope, move || _ = stdin.write_all(input))?;
+        }
         child.wait_with_output()
     })?)
 }

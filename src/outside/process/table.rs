@@ -4,11 +4,15 @@ use crate::{Code, Error, Result};
 use std::ffi::OsStr;
 use sysinfo::{ProcessRefreshKind, ProcessesToUpdate, System, UpdateKind};
 
+const SPARE_DESCRIPTORS: usize = 4;
+
 /// The other processes on this machine, as far as the caller may see into them.
 pub(crate) struct Processes(System);
 
 impl Processes {
     pub(crate) fn snapshot() -> Result<Self> {
+        // Short of descriptors, the library would pass over processes without a word.
+        drop((0..SPARE_DESCRIPTORS).map(|_| std::fs::File::open("/")).collect::<Result<Vec<_>, _>>()?);
         let wanted =
             ProcessRefreshKind::nothing().without_tasks().with_exe(UpdateKind::Always).with_environ(UpdateKind::Always);
         let mut system =

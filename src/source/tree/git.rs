@@ -65,10 +65,10 @@ impl Repository {
         let mut child = process::spawn(&mut git)?;
         let (stdin, stdout) = child.stdin.take().zip(child.stdout.take()).expect("both are piped");
         let tree = thread::scope(|scope| {
-            scope.spawn(|| {
+            thread::Builder::new().spawn_scoped(scope, || {
                 let mut stdin = BufWriter::new(stdin);
                 blobs.iter().try_for_each(|blob| writeln!(stdin, "{}", blob.id))
-            });
+            })?;
             let mut stdout = BufReader::with_capacity(256 << 10, stdout);
             let next = |blob: &&Blob| {
                 let mut header = String::new();

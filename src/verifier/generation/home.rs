@@ -14,10 +14,19 @@ use std::{
     path::{Path, PathBuf},
 };
 
-const HOME: &str = "home";
+pub(crate) const HOME: &str = "home";
 
 /// Checks the home, making it if need be, and gives its real path.
 pub(crate) fn prepare(chosen: Option<&Path>, artifact: &Path) -> Result<PathBuf> {
+    check_and_make(chosen, artifact).map_err(|error| match error.code() {
+        Code::Io | Code::Usage => {
+            error.with_hint("Name a directory that this user can make or owns, with --home or `Launch::home`.")
+        }
+        _ => error,
+    })
+}
+
+fn check_and_make(chosen: Option<&Path>, artifact: &Path) -> Result<PathBuf> {
     let caller = rustix::process::geteuid().as_raw();
     let store = artifact.ancestors().nth(2).filter(|root| root.join(MARKER).exists());
     let home = resolve(&match (chosen, store) {

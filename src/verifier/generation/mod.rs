@@ -11,6 +11,7 @@ pub use config::Config;
 pub use launch::Launch;
 pub use registry::Registry;
 
+use super::{listing, manifest::MANIFEST, seal};
 use crate::{
     Artifact, Code, Error, Protection, Result,
     base::{
@@ -33,12 +34,15 @@ use std::{
 /// A lease on a verified artifact with one configuration. Clones share it, and the generation
 /// retires with the last of them. A running executor keeps its files from `gc` by itself.
 #[derive(Clone, Debug)]
-pub struct Generation(Arc<Live>);
+pub struct Generation {
+    /// Each lease has its own, so it hashes as deeply as its own request asked.
+    artifact: Artifact,
+    live: Arc<Live>,
+}
 
 #[derive(Debug)]
 struct Live {
     id: GenerationId,
-    artifact: Artifact,
     launch: Resolved,
     home: Option<PathBuf>,
 }
@@ -49,19 +53,19 @@ impl Artifact {
         let manifest = &self.record().manifest;
         let resolved = launch.resolve(manifest);
         let id = identity::derive(manifest, &resolved);
-        Generation(Arc::new(Live { id, artifact: self.clone(), launch: resolved, home: launch.home.clone() }))
+        Generation { artifact: self.clone(), live: Arc::new(Live { id, launch: resolved, home: launch.home.clone() }) }
     }
 }
 
 impl Generation {
     /// The identity, derived from what was verified.
     pub fn id(&self) -> GenerationId {
-        self.0.id
+        self.live.id
     }
 
     /// The artifact that this generation runs.
     pub fn artifact(&self) -> &Artifact {
-        &self.0.artifact
+        &self.artifact
     }
 
     /// How firmly the next spawn is tied to the hashed bytes, or why it would be refused.
@@ -113,13 +117,46 @@ impl Generation {
         })
     }
 
+    /// Becomes the executor. `announce` is called at the last moment.
+    #[cfg(feature = "cli")]
+    pub(crate) fn become_executor(
+        &self,
+        announce: impl FnOnce() -> io::Result<()>,
+    ) -> Result<std::convert::Infallible> {
+        self.while_guarded(
+            |command| command,
+            |mut command| {
+                // No host stays behind to hold the artifact.
+                self.pass_hold(&mut command)?;
+                announce()?;
+                Err(sys::exec(command, self.artifact.executable().as_os_str()))
+            },
+        )
+    }
+
+    /// Has the executor inherit a hold. It is on the manifest, because a directory's descriptor would be a
+    /// way out of a sandbox.
+    fn pass_hold(&self, command: &mut Command) -> Result<()> {
+        let (manifest, _) = listing::open_regular(&self.artifact.path().join(MANIFEST), MANIFEST)?;
+        // `status` locks it for a moment. Whoever locks it for longer keeps `gc` away too.
+        for _ in 0..20 {
+            if manifest.try_lock_shared().is_ok() {
+                sys::keep_across_exec(command, seal::out_of_the_way(manifest));
+                break;
+            }
+            std::thread::sleep(std::time::Duration::from_millis(1));
+        }
+        Ok(())
+    }
+
     /// Hands `start` a command whose executable stays checked and guarded until `start` returns.
     fn while_guarded<T>(
         &self,
         configure: impl FnOnce(&mut Command) -> &mut Command,
         start: impl FnOnce(Command) -> io::Result<T>,
     ) -> Result<T> {
-        let Live { id, artifact, launch, home } = &*self.0;
+        let Live { id, launch, home } = &*self.live;
+        let artifact = &self.artifact;
         platform::check_runs_here(&artifact.record().manifest.target)?;
         let home = home::prepare(home.as_deref(), artifact.path())?;
         let executable = artifact.executable();
@@ -127,6 +164,10 @@ impl Generation {
         let mut command = Command::new(&seal.program);
         command.arg0(&executable).args(&launch.args).env_remove(TOKEN_VARIABLE);
         configure(&mut command);
+        // The kernel knows who runs a binary. A script's interpreter may close it, and leave no trace in the store.
+        if seal.protection == Protection::Path {
+            self.pass_hold(&mut command)?;
+        }
         command
             .envs(&launch.env)
             .env(&*launch.home_variable, home)
@@ -159,6 +200,6 @@ impl Drop for Permit {
 /// Equal when both are leases on the same live generation.
 impl PartialEq for Generation {
     fn eq(&self, other: &Self) -> bool {
-        Arc::ptr_eq(&self.0, &other.0)
+        Arc::ptr_eq(&self.live, &other.live)
     }
 }

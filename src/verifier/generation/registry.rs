@@ -40,8 +40,9 @@ impl Registry {
         let Some(candidate) = self.store.select(expect)? else { return Ok(Lookup::Absent) };
         let key = (candidate.hold.inode, candidate.record.sha256);
         let artifact = self.artifacts.share(key, Arc::new(candidate)).verify(expect.depth())?;
-        let Generation(live) = artifact.generation(launch);
-        Ok(Lookup::Verified(Generation(self.generations.share((key, live.id, live.home.clone()), live))))
+        let Generation { artifact, live } = artifact.generation(launch);
+        let live = self.generations.share((key, live.id, live.home.clone()), live);
+        Ok(Lookup::Verified(Generation { artifact, live }))
     }
 
     /// The identities of the generations that this host still holds.

@@ -39,7 +39,7 @@ pub(crate) const FIRST_INSTALL: &str = "first-install";
 pub enum Lookup<T> {
     /// It passed every check.
     Verified(T),
-    /// The caller expected nothing and nothing is installed. This never covers for damage.
+    /// The store has never had an install, and the caller named no digest or revision. This never covers for damage.
     Absent,
 }
 
@@ -72,7 +72,8 @@ impl Store {
 
     /// Verifies the artifact that `expect` selects, or else the current one. Every call hashes.
     ///
-    /// It is [absent](Lookup::Absent) if the store has never had an install and `expect` is empty.
+    /// It is [absent](Lookup::Absent) if the store has never had an install and `expect` names no
+    /// digest and no revision. Keys and capabilities only say what the caller would accept.
     ///
     /// # Errors
     ///
@@ -89,7 +90,7 @@ impl Store {
 
     pub(crate) fn check_format(&self) -> Result<()> {
         match if_found(fs_err::read(self.root.join(MARKER)))? {
-            Some(format) if format.trim_ascii() != b"1" => Err(Error::mismatch(
+            Some(format) if !format.is_empty() && format.trim_ascii() != b"1" => Err(Error::mismatch(
                 Code::FormatUnknown,
                 format!("the format of {}", self.root.display()),
                 1,
@@ -97,6 +98,11 @@ impl Store {
             )),
             _ => Ok(()),
         }
+    }
+
+    #[cfg(feature = "cli")]
+    pub(crate) fn is_marked(&self) -> Result<bool> {
+        Ok(if_found(fs_err::metadata(self.root.join(MARKER)))?.is_some_and(|marker| marker.len() > 0))
     }
 
     pub(crate) fn current(&self) -> Result<Option<ArtifactId>> {
@@ -148,6 +154,7 @@ pub(crate) fn data_directory() -> Result<PathBuf> {
     let named = env::var_os("XDG_DATA_HOME").map(PathBuf::from).filter(|path| path.is_absolute());
     match named.or_else(|| Some(env::home_dir()?.join(below_home))) {
         Some(data) => Ok(data.join("gateway-install")),
-        None => fail!(Usage, "this user has no home directory: name the store and the gateway home"),
+        None => Err(Error::new(Code::Usage, "this user has no home directory")
+            .with_hint("Name the store with --store, and the gateway home with --home.")),
     }
 }

@@ -3,7 +3,12 @@
 use super::{ARTIFACTS, ArtifactId, FIRST_INSTALL, History, Store};
 use crate::{
     Code, Error, Expect, Result,
-    base::{error::fail, hold::Hold, platform, wording::list},
+    base::{
+        error::fail,
+        hold::{GC_PATIENCE, Hold},
+        platform,
+        wording::list,
+    },
     verifier::{Candidate, Record, Vouched, listing},
 };
 
@@ -19,20 +24,36 @@ impl Store {
             let Some(id) = self.choose(expect)? else { return Ok(None) };
             match self.open(&id, expect) {
                 Ok(None) => missing = Some(id),
-                Err(error) if is_about_expectations(&error) => return self.open_twin(expect)?.ok_or(error).map(Some),
+                Err(error) if is_about_expectations(&error) => return self.open_another(expect, error).map(Some),
                 opened => return opened,
             }
         }
         fail!(StoreDamaged, "{}: the current artifact {} is missing", self.path().display(), list(missing))
     }
 
-    /// Artifacts can share a checksum and differ in revision, signatures or capabilities.
-    fn open_twin(&self, expect: &Expect) -> Result<Option<Candidate>> {
-        let mut twins = self
-            .by_recency()?
-            .into_iter()
-            .filter(|id| expect.sha256.is_some() && id.fits(expect.sha256, expect.manifest_sha256));
-        Ok(twins.find_map(|id| self.open(&id, expect).ok().flatten()))
+    /// Several artifacts can share a checksum or a revision, and differ in signatures, inputs or capabilities.
+    /// `refusal` is that of the first one tried.
+    fn open_another(&self, expect: &Expect, refusal: Error) -> Result<Candidate> {
+        if expect.sha256.is_none() && expect.sdk_rev.is_none() {
+            return Err(refusal);
+        }
+        let has_revision = |id: &ArtifactId| {
+            expect
+                .sdk_rev
+                .as_ref()
+                .is_none_or(|wanted| self.record(id).is_ok_and(|record| record.manifest.is_named(wanted)))
+        };
+        let mut nearest = None;
+        for id in
+            self.by_recency()?.iter().filter(|id| id.fits(expect.sha256, expect.manifest_sha256) && has_revision(id))
+        {
+            match self.open(id, expect) {
+                Ok(Some(candidate)) => return Ok(candidate),
+                Ok(None) => {}
+                Err(error) => nearest = nearest.or(Some(error)),
+            }
+        }
+        Err(nearest.unwrap_or(refusal))
     }
 
     /// Holds an artifact and checks its manifest. `None` if it is gone.
@@ -40,7 +61,15 @@ impl Store {
         let root = fs_err::canonicalize(self.path())?;
         let artifacts = root.join(ARTIFACTS);
         let directory = artifacts.join(id);
-        let Some(hold) = Hold::take(&directory)? else { return Ok(None) };
+        // `gc` never removes the current artifact, and `status` locks it only for a moment.
+        let patience = || {
+            if self.current().is_ok_and(|current| current.as_ref() == Some(id)) {
+                GC_PATIENCE / 50
+            } else {
+                GC_PATIENCE
+            }
+        };
+        let Some(hold) = Hold::take(&directory, patience)? else { return Ok(None) };
         listing::check_directory(&root).and_then(|()| listing::check_directory(&artifacts))?;
         let record = Vouched::read(&directory, expect)?;
         platform::check_runs_here(&record.manifest.target)?;
@@ -94,7 +123,7 @@ impl Store {
             };
             return self.current()?.ok_or_else(lost).map(Some);
         }
-        if *expect != Expect::new() {
+        if expect.names_an_artifact() {
             fail!(NotInstalled, "expected an installed artifact in {}, found none", root.display());
         }
         Ok(None)
