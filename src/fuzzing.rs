@@ -2,7 +2,6 @@
 
 use crate::{
     Expect,
-    base::digest,
     project::pin::Pin,
     release::unpack::unpack,
     source::{
@@ -49,11 +48,6 @@ pub fn patch(bytes: &[u8]) {
 /// The input is tried as a bundle, and as the tar inside one.
 pub fn bundle(bytes: &[u8]) {
     for bundle in [bytes, &zstd::encode_all(bytes, -5).unwrap()] {
-        _ = unpack(
-            bundle,
-            &Expect::new(),
-            |_| Ok(()),
-            |file, content| Ok(digest::copy_hashing(content, file.size.min(1 << 20), |_| Ok(()))?),
-        );
+        _ = unpack(bundle, &Expect::new(), &mut crate::release::unpack::Nowhere);
     }
 }

@@ -21,7 +21,7 @@ use crate::{
     source::{
         fetch::{Fetcher, Upstream},
         lockfile::{self, LockfilePath, Raise},
-        patch::{self, Carried, Outcome, Patch},
+        patch::{self, Outcome, Patch},
         tree::{self, Tree, git::Commit},
     },
 };
@@ -114,10 +114,14 @@ fn claim(directory: &Path) -> Result<()> {
 }
 
 fn new_base(fetcher: &Fetcher, pin: &Pin, old_tree: &Tree, onto: Onto) -> Result<Base> {
-    let upstream = upstream::other_revision(fetcher, pin, old_tree, onto.sources, onto.revision)?;
+    let upstream = upstream::other_revision(fetcher, pin, old_tree, onto.sources, onto.revision, &[])?;
     let workspace = Workspace::find(fetcher.cargo_access(), &upstream.tree, None, &pin.build, &[])?;
     let locked = LockfilePath::of(&workspace.folder)?.parse(&upstream.tree)?;
-    Ok(Base { raises: lockfile::needed_raises(&locked, &workspace.members), workspace: workspace.folder, upstream })
+    Ok(Base {
+        raises: lockfile::needed_raises(&locked, &workspace.members, &upstream.tree),
+        workspace: workspace.folder,
+        upstream,
+    })
 }
 
 /// Upstream and the patches in a line, and beside that line the new upstream if there is one.
@@ -189,19 +193,26 @@ fn rebase(
     old: &Tree,
     new: &Tree,
 ) -> Result<Option<String>> {
-    let steps = patch::carry_series(series, |_| true, old, new)?;
-    let ids =
-        String::from_utf8_lossy(&repository.run(&["rev-list", "--reverse", &format!("{OLD_BASE}..{BRANCH}"), "--"])?)
-            .into_owned();
-    let line = |((patch, carried), id): (&(&Patch, Carried), &str)| {
-        let verb = match carried.outcome {
-            Outcome::Conflict => "edit",
-            Outcome::AlreadyUpstream => "drop",
-            _ => "pick",
-        };
-        format!("{verb} {id} # {}\n", patch.name.escape_debug())
-    };
-    let todo: String = steps.iter().zip(ids.lines()).map(line).chain(["noop\n".to_owned()]).collect();
+    let ids = repository.run(&["rev-list", "--reverse", &format!("{OLD_BASE}..{BRANCH}"), "--"])?;
+    let ids = String::from_utf8_lossy(&ids);
+    let mut ids = ids.lines();
+    let mut todo = String::new();
+    patch::carry_series(
+        series,
+        |_| true,
+        old,
+        new,
+        |patch, _, carried| {
+            let verb = match carried.outcome {
+                Outcome::Conflict => "edit",
+                Outcome::AlreadyUpstream => "drop",
+                _ => "pick",
+            };
+            todo += &format!("{verb} {} # {}\n", ids.next().unwrap_or_default(), patch.name.escape_debug());
+            Ok(())
+        },
+    )?;
+    todo += "noop\n";
     fs_err::write(directory.join(".git/gateway-todo"), todo)?;
     let mut git = repository.isolated();
     git.args([

@@ -2,10 +2,13 @@
 
 use crate::{
     Result,
-    base::{error::fail, names::Revision},
+    base::{
+        error::fail,
+        names::{RelativePath, Revision},
+    },
     project::pin::Pin,
     source::{
-        fetch::{Fetcher, Upstream, location},
+        fetch::{Fetcher, Origin, Upstream, location},
         tree::Tree,
     },
 };
@@ -17,13 +20,21 @@ pub(super) fn other_revision(
     old_tree: &Tree,
     sources: &[String],
     wanted: &Revision,
+    also_skipped: &[RelativePath],
 ) -> Result<Upstream> {
-    if sources.is_empty() && *wanted == old.revision && old.tag.is_none() {
+    let skipped_submodules = old.source.skip_submodules.iter().chain(also_skipped).cloned().collect();
+    if sources.is_empty() && also_skipped.is_empty() && *wanted == old.revision && old.tag.is_none() {
         return old.upstream(fetcher);
     }
     let mut locations = location::as_recorded(sources, fetcher.base)?;
     if locations.is_empty() {
-        locations.extend(old.source.locations.iter().filter(|source| location::serves_any_revision(source)).cloned());
+        locations.extend(
+            old.source
+                .locations
+                .iter()
+                .filter(|source| location::serves_any_revision(source, fetcher.base, &old.revision))
+                .cloned(),
+        );
     }
     if locations.is_empty() {
         fail!(
@@ -33,5 +44,6 @@ pub(super) fn other_revision(
         );
     }
     let shared_with_old = |tree: &Tree| tree.paths().filter(|path| old_tree.contains(path)).count();
-    fetcher.discover(locations, wanted, |wrapped, inner| shared_with_old(wrapped) > shared_with_old(inner))
+    let asked = Origin { locations, revision: wanted.clone(), tag: None, skipped_submodules };
+    fetcher.discover(asked, |wrapped, inner| shared_with_old(wrapped) > shared_with_old(inner))
 }

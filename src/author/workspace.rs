@@ -214,6 +214,7 @@ impl Workspace {
 
 fn put_tree(cargo: &Cargo, tree: &Tree, workspace: &str) -> Result<()> {
     files::remove_tree(&cargo.tree())?;
-    tree.write_to(&cargo.tree())?;
+    let (inside, _) = tree.split_off_outside_links();
+    inside.write_to(&cargo.tree())?;
     cargo.follow(&config::Upstream::read(&cargo.tree(), workspace)?)
 }

@@ -56,6 +56,8 @@ codes! {
         "Check the address, the proxy and the certificates, then try again.";
     Offline = "offline", Failed, "Something that `--offline` needs is not cached.",
         "Run the command once without `--offline`.";
+    DownloadChanged = "download-changed", Failed, "A file kept changing on the server while it was downloaded.",
+        "Try again when the upload has ended.";
     ToolMissing = "tool-missing", Failed, "A program that the command needs is not installed.",
         "Install it and put it on PATH.";
     ToolchainMissing = "toolchain-missing", Failed, "The Rust toolchain that the source asks for is not installed.",
@@ -146,12 +148,14 @@ codes! {
         "Use a directory of its own with mode 0700.";
     PathUnsafe = "path-unsafe", Refused, "A path or a link leads outside its tree.",
         "Use an archive or a patch whose paths stay inside.";
+    PrivateKey = "private-key", Refused, "A file for an artifact holds a private key.",
+        "Move the key out of the directory: everyone can read a store and a bundle.";
     LimitExceeded = "limit-exceeded", Refused, "An input is past a stated limit.",
         "See the table of limits in the manual.";
-    ArchiveInvalid = "archive-invalid", Refused, "A source is not a whole .tar.gz.",
+    ArchiveInvalid = "archive-invalid", Refused, "An archive is damaged, or of a kind that is not read.",
         "Check that the address serves the archive itself.";
-    Submodule = "submodule", Refused, "The source has a submodule.",
-        "Pin an archive or a repository that holds its files.";
+    Submodule = "submodule", Refused, "A submodule can't be fetched, or a patch changes one.",
+        "Make its repository reachable, or leave it out with `pin --skip-submodule`.";
     SourceMismatch = "source-mismatch", Refused, "The source's content is not what was pinned.",
         "If this is an archive of a git commit, pin the git source: `export-subst` makes archives change.";
     TreeMismatch = "tree-mismatch", Refused, "The patched tree is not what was pinned.",

@@ -102,7 +102,14 @@ impl From<io::Error> for Error {
             };
         }
         let full = matches!(error.kind(), io::ErrorKind::StorageFull | io::ErrorKind::QuotaExceeded);
-        let mut ours = Self::new(if full { Code::DiskFull } else { Code::Io }, error.to_string());
+        let mut message = error.to_string();
+        // Some libraries name the cause only as their error's source.
+        for cause in std::iter::successors(std::error::Error::source(&error), |cause| cause.source()) {
+            if !message.contains(&cause.to_string()) {
+                message += &format!(": {cause}");
+            }
+        }
+        let mut ours = Self::new(if full { Code::DiskFull } else { Code::Io }, message);
         // An error that was given a path has lost its number, but not its text.
         let is = |errno: Errno| ours.message.contains(&errno.to_string());
         if is(Errno::MFILE) || is(Errno::NFILE) {

@@ -11,7 +11,7 @@ use std::{
         ffi::OsStrExt,
         fs::{MetadataExt, PermissionsExt},
     },
-    path::Path,
+    path::{Path, PathBuf},
 };
 use walkdir::WalkDir;
 
@@ -81,4 +81,9 @@ pub(crate) fn copy_tree(from: &Path, to: &Path) -> io::Result<()> {
 pub(crate) fn reset_directory(path: &Path) -> io::Result<()> {
     remove_tree(path)?;
     fs_err::create_dir_all(path)
+}
+
+/// What a directory holds, which is nothing if it does not exist.
+pub(crate) fn entries(directory: &Path) -> io::Result<Vec<PathBuf>> {
+    if_found(fs_err::read_dir(directory))?.into_iter().flatten().map(|entry| Ok(entry?.path())).collect()
 }

@@ -2,7 +2,7 @@
 
 use crate::{
     Sha256,
-    base::names::{Name, Revision, Variable},
+    base::names::{Name, RelativePath, Revision, Variable},
 };
 use clap::{Args, Parser, Subcommand};
 use std::{ffi::OsString, path::PathBuf};
@@ -156,7 +156,7 @@ pub(super) struct Pin {
     /// The commit, tag or version to pin
     #[arg(long, value_name = "X")]
     pub(super) sdk_rev: Revision,
-    /// A git URL or path, a .tar.gz URL or path with {rev} for the revision, or crate:NAME; repeat it for mirrors
+    /// A git URL or path, an archive's URL or path with {rev} for the revision, or crate:NAME; repeat it for mirrors
     #[arg(long = "source", value_name = "S")]
     pub(super) sources: Vec<String>,
     /// Carry the settings and patches of this pin forward
@@ -174,6 +174,9 @@ pub(super) struct Pin {
     /// A patch to take out of the series (repeatable)
     #[arg(long = "drop", value_name = "FILE")]
     pub(super) dropped: Vec<String>,
+    /// A submodule that the build does not need, with --source or --like (repeatable)
+    #[arg(long = "skip-submodule", value_name = "PATH", conflicts_with = "from_checkout")]
+    pub(super) skipped_submodules: Vec<RelativePath>,
     /// A capability that each build must show (repeatable)
     #[arg(long = "capability", value_name = "NAME")]
     pub(super) capabilities: Vec<Name>,
@@ -225,10 +228,10 @@ pub(super) struct Start {
 
 #[derive(Args)]
 pub(super) struct Adopt {
-    /// The directory whose files make up the artifact
-    #[arg(value_name = "DIR")]
+    /// The directory or the archive whose files make up the artifact
+    #[arg(value_name = "DIR|ARCHIVE")]
     pub(super) directory: PathBuf,
-    /// The main executable, inside DIR
+    /// The main executable, inside it; an archive's one top folder may be left off
     #[arg(long, value_name = "PATH")]
     pub(super) bin: PathBuf,
     /// The revision to record

@@ -26,6 +26,7 @@ pub(super) fn pin(context: &Context, project: &Project, args: args::Pin, report:
         bins,
         patches,
         dropped,
+        skipped_submodules,
         capabilities,
         name,
         workspace,
@@ -35,6 +36,9 @@ pub(super) fn pin(context: &Context, project: &Project, args: args::Pin, report:
     let start = match (from_checkout, like) {
         (Some(directory), _) => Start::Checkout { directory },
         (None, Some(old)) => Start::Like { old, sources, dropped },
+        (None, None) if sources.is_empty() && !skipped_submodules.is_empty() => {
+            fail!(Usage, "--skip-submodule needs --source or --like")
+        }
         (None, None) if sources.is_empty() => Start::Again { dropped },
         (None, None) if dropped.is_empty() => Start::Fresh { sources },
         (None, None) => {
@@ -44,6 +48,7 @@ pub(super) fn pin(context: &Context, project: &Project, args: args::Pin, report:
     let request = pinning::Request {
         revision: sdk_rev,
         start,
+        skipped_submodules,
         patches,
         bins,
         capabilities,

@@ -10,6 +10,7 @@ use crate::{
     base::error::fail,
     install,
     install::{Context, Installed, adopt},
+    project,
     project::Project,
     release,
     release::keys,
@@ -84,7 +85,15 @@ pub(super) fn export(context: &Context, project: &Project, args: Export, report:
         ));
     }
     context.progress.say(&format!("Writing {}", args.out.display()));
-    release::export::export(&artifact, &keys, &args.out)?;
+    // A manifest is the same behind every mirror, so only the pin knows the source.
+    let pin = project
+        .pins()?
+        .into_iter()
+        .map(|file| file.pin)
+        .chain(project::sample())
+        .find(|pin| pin.was_built_as(manifest));
+    let source = pin.map(|pin| pin.origin().uri(project.root()));
+    release::export::export(&artifact, source.as_deref(), &keys, &args.out)?;
     report.artifact(artifact.record(), artifact.path());
     report.field("bundle", std::path::absolute(&args.out)?.display());
     report.list("signed_by", &keys.iter().map(|key| key.public().fingerprint()).collect::<Vec<_>>());

@@ -51,8 +51,10 @@ impl Builder<'_> {
         let mut command = self.cargo_command("tree", Part::Tree)?;
         command.args(["--edges=normal,build", "--prefix=depth", "--format={p}|{l}"]).args(self.selection());
         let said = tempfile::tempfile_in(self.place.real(Part::Temporary))?;
-        let mut running =
-            self.request.sandbox.spawn(&command, &self.reach(Part::Tree), Stdio::piped(), said.try_clone()?.into())?;
+        // Upstream's wrapper runs here, and we are not done with the tree.
+        let mut reach = self.reach(Part::Outline);
+        reach.read.push(self.place.seen(Part::Tree));
+        let mut running = self.request.sandbox.spawn(&command, &reach, Stdio::piped(), said.try_clone()?.into())?;
         let listed =
             input::read_limited(running.warden.stdout.take().expect("it is piped"), MAX_LISTING_BYTES, "cargo tree")?;
         if !running.warden.wait()?.success() {

@@ -60,6 +60,8 @@ pub(crate) struct Builder<'a> {
     /// The targets and components that the source asks for and the toolchain lacks.
     missing_parts: Vec<String>,
     config: config::Upstream,
+    /// They are written once nothing outside the sandbox will read the tree.
+    outside_links: Tree,
     /// Folders of the caller's that stand in for a registry.
     vendored: Vec<PathBuf>,
     pub(crate) place: Place,
@@ -85,16 +87,20 @@ impl<'a> Builder<'a> {
             toolchain.field("release")
         ));
         let place = Place::take(&pin.name, sandbox, fetcher.writer, fetcher.progress)?;
-        tree.write_to(&place.real(Part::Tree))?;
+        let (inside, outside_links) = tree.split_off_outside_links();
+        inside.write_to(&place.real(Part::Tree))?;
         git_directory::write(&place.real(Part::Tree), request.upstream, tree, fetcher)?;
         place_pinned_files(pin, fetcher, &place)?;
         let config = config::Upstream::read(&place.real(Part::Tree), pin.build.workspace())?;
         let lockfile = LockfilePath::of(pin.build.workspace())?.parse(tree)?;
-        Ok(Self { request, toolchain, lockfile, missing_parts, config, vendored: Vec::new(), place })
+        Ok(Self { request, toolchain, lockfile, missing_parts, config, outside_links, vendored: Vec::new(), place })
     }
 
     pub(crate) fn build(&mut self) -> Result<Built> {
         let dependencies = self.get_dependencies()?;
+        if self.request.sandbox.is_on() {
+            self.outside_links.write_to(&self.place.real(Part::Tree))?;
+        }
         let mut compiled = BTreeSet::new();
         self.build_outside_packages(&mut compiled)?;
         let paths = self.build_the_rest(&mut compiled)?;

@@ -21,7 +21,8 @@ impl Builder<'_> {
         }
         let target = self.place.real(Part::Target);
         let kept = Kept::at(fetcher.writer.cache(Cache::Builds)?.join(format!("{}@{:.16}", pin.name, self.key())));
-        tree.outline().write_to(&self.place.real(Part::Outline))?;
+        let (outline, _) = tree.outline().split_off_outside_links();
+        outline.write_to(&self.place.real(Part::Outline))?;
         files::reset_directory(&target)?;
         if !from_nothing {
             kept.restore(&self.lockfile, &target)?;

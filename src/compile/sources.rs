@@ -7,13 +7,9 @@
 use super::{Part, place::Place};
 use crate::{
     Result, Sha256,
-    base::{
-        digest,
-        error::{fail, if_found},
-        files,
-    },
+    base::{digest, error::fail, files},
     outside::{
-        cargo::{Cargo, config},
+        cargo::{Cargo, config, index},
         redact,
     },
     source::lockfile::{Lockfile, OutsidePackage},
@@ -53,7 +49,12 @@ pub(super) fn lay_out(
 
     for (address, packages) in &by_registry {
         let label = format!("{:.12}", Sha256::of(address));
-        let name = source_name(&effective, address).unwrap_or_else(|| format!("locked-{label}"));
+        let known = if packages[0].is_from_default_registry() {
+            Some(DEFAULT_REGISTRY.into())
+        } else {
+            source_name(&effective, address)
+        };
+        let name = known.unwrap_or_else(|| format!("locked-{label}"));
         if ends_in_local_folder(&effective, &name) {
             continue;
         }
@@ -111,9 +112,6 @@ fn locked_registries(callers: &Table, is_locked: impl Fn(&str) -> bool) -> Table
 }
 
 fn source_name(sources: &Table, address: &str) -> Option<String> {
-    if address.ends_with("/rust-lang/crates.io-index") {
-        return Some(DEFAULT_REGISTRY.into());
-    }
     let has_address =
         |source: &Value| source.get("registry").and_then(Value::as_str).is_some_and(|own| is_same(own, address));
     sources.iter().find(|(_, source)| has_address(source)).map(|(name, _)| name.clone())
@@ -129,13 +127,9 @@ fn ends_in_local_folder(sources: &Table, name: &str) -> bool {
     replacements.take(MAX_REPLACEMENTS).last().and_then(local_folder).is_some()
 }
 
-fn folders_in(folder: &Path) -> Result<Vec<PathBuf>> {
-    if_found(fs_err::read_dir(folder))?.into_iter().flatten().map(|entry| Ok(entry?.path())).collect()
-}
-
 /// Cargo looks a commit up in its database before it uses the checkout.
 fn copy_git_checkouts(from: &Path, to: &Path) -> Result<()> {
-    for checkouts in folders_in(&from.join("checkouts"))? {
+    for checkouts in files::entries(&from.join("checkouts"))? {
         let name = checkouts.file_name().unwrap_or_default();
         files::copy_tree(&from.join("db").join(name), &to.join("db").join(name))?;
         files::copy_tree(&checkouts, &to.join("checkouts").join(name))?;
@@ -145,18 +139,17 @@ fn copy_git_checkouts(from: &Path, to: &Path) -> Result<()> {
 
 /// Index rows and archives are found by their checksum, whichever mirror they came from.
 fn write_registry(downloads: &Path, packages: &[OutsidePackage], registry: &Path) -> Result<()> {
-    let indexes = folders_in(&downloads.join("index"))?;
-    let caches = folders_in(&downloads.join("cache"))?;
+    let indexes = files::entries(&downloads.join("index"))?;
+    let caches = files::entries(&downloads.join("cache"))?;
     for package in packages {
         let OutsidePackage { name, version, .. } = package;
         let checksum = package.checksum.unwrap_or_default();
-        let in_index = index_path(&name.to_ascii_lowercase());
-        let Some(row) =
-            indexes.iter().find_map(|index| index_row(&index.join(".cache").join(&in_index), version, checksum))
+        let has_checksum = |row: &Vec<u8>| memchr::memmem::find(row, checksum.as_bytes()).is_some();
+        let Some(row) = indexes.iter().filter_map(|index| index::cached_row(index, name, version)).find(has_checksum)
         else {
             fail!(LockInvalid, "the registry has no {name} {version} with the locked checksum");
         };
-        let index = registry.join("index").join(in_index);
+        let index = registry.join("index").join(index::path_of(name));
         fs_err::create_dir_all(index.parent().unwrap_or(&index))?;
         fs_err::OpenOptions::new().append(true).create(true).open(index)?.write_all(&[&row[..], b"\n"].concat())?;
 
@@ -174,24 +167,4 @@ fn write_registry(downloads: &Path, packages: &[OutsidePackage], registry: &Path
         }
     }
     Ok(())
-}
-
-/// Where a registry's index keeps a crate.
-fn index_path(name: &str) -> PathBuf {
-    let letters = |from: usize, count: usize| name.chars().skip(from).take(count).collect::<String>();
-    match name.len() {
-        length @ (1 | 2) => format!("{length}/{name}").into(),
-        3 => format!("3/{}/{name}", letters(0, 1)).into(),
-        _ => format!("{}/{}/{name}", letters(0, 2), letters(2, 2)).into(),
-    }
-}
-
-/// Cargo's copy of an index file has a zero after each version and after each row.
-fn index_row(cached: &Path, version: &str, checksum: &str) -> Option<Vec<u8>> {
-    let bytes = std::fs::read(cached).ok()?;
-    let parts = || bytes.split(|byte| *byte == 0);
-    let is_wanted = |(own, row): &(&[u8], &[u8])| {
-        *own == version.as_bytes() && memchr::memmem::find(row, checksum.as_bytes()).is_some()
-    };
-    parts().zip(parts().skip(1)).find(is_wanted).map(|(_, row)| row.to_vec())
 }

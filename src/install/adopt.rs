@@ -47,7 +47,14 @@ pub(crate) fn adopt(
     let checks: Vec<Check> = pin.into_iter().flat_map(|pin| pin.checks).filter(is_asked_for).collect();
     probe::check_provable(&capabilities, &checks)?;
 
-    let directory = fs_err::canonicalize(directory)?;
+    let given = fs_err::canonicalize(directory)?;
+    let mut directory = given.clone();
+    // It holds an archive's files until they are copied.
+    let scratch;
+    if given.is_file() {
+        scratch = context.writer()?.scratch()?;
+        directory = super::unpacked::unpack(&given, &executable, scratch.path())?;
+    }
     let found = list_files(&directory)?;
     let executable = choose_executable(&directory, &executable, &found)?;
     let name = name.map_or_else(|| name_of(&executable), Ok)?;
@@ -59,9 +66,9 @@ pub(crate) fn adopt(
         if capabilities.is_empty() { None } else { Some(context.sandbox(project, &grants)?) };
 
     let writer = context.writer()?;
-    context.progress.say(&format!("Adopting {} files from {}", found.len(), directory.display()));
+    context.progress.say(&format!("Adopting {} files from {}", found.len(), given.display()));
     let staged = Staged::new(writer.scratch()?)?;
-    let files = copy_files(&directory, found, &staged)?;
+    let files = copy_files(found, &staged)?;
     let record = staged.write_manifest(Manifest {
         format: 1,
         name,
@@ -86,7 +93,10 @@ pub(crate) fn adopt(
 
 /// `wanted` starts at the directory, or at the working directory as a shell completes it.
 fn choose_executable(directory: &Path, wanted: &Path, found: &[Found]) -> Result<RelativePath> {
-    let meant = [directory.join(wanted), wanted.to_owned()].map(|path| path.canonicalize().ok());
+    // A link keeps its own name, by which a program may tell what it is to be.
+    let in_real_folder =
+        |path: PathBuf| Some(std::path::absolute(&path).ok()?.parent()?.canonicalize().ok()?.join(path.file_name()?));
+    let meant = [directory.join(wanted), wanted.to_owned()].map(in_real_folder);
     let choices = || found.iter().filter(|file| file.executable).map(|file| &file.path);
     match meant.iter().flatten().find_map(|meant| choices().find(|path| directory.join(path) == *meant)) {
         Some(path) => Ok(path.clone()),

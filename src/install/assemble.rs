@@ -9,7 +9,7 @@ use crate::{
     store::Staged,
     verifier::{
         Record,
-        manifest::{BuildRecord, FileRecord, Manifest, Role},
+        manifest::{BuildRecord, FileRecord, Manifest, Role, SBOM},
     },
 };
 use std::{fs::File, io};
@@ -33,7 +33,7 @@ pub(super) fn assemble(builder: &Builder, built: &Built, patches: &[Patch], stag
             add(format!("notices/{path}"), Role::Notice, &bytes)?;
         }
     }
-    add(sbom::SBOM.into(), Role::Sbom, &sbom::cyclonedx(pin, &built.dependencies, &builder.lockfile))?;
+    add(SBOM.into(), Role::Sbom, &sbom::cyclonedx(pin, &built.dependencies, &builder.lockfile))?;
 
     staged.write_manifest(Manifest {
         format: 1,

@@ -2,34 +2,36 @@
 
 use super::{Context, Installed};
 use crate::{
-    Expect, Result,
-    base::{error::fail, platform, variables::TOKEN_VARIABLE},
+    Artifact, Expect, Result,
+    base::{digest::Hashed, error::fail, platform},
     outside::{
         download::{self, Download},
         redact,
+        token::Token,
     },
     release::{
         self,
-        unpack::{Unpacked, unpack},
+        unpack::{Destination, Unpacked, unpack},
     },
-    store::Staged,
-    verifier::{Record, manifest::MANIFEST, signature},
+    store::{Staged, Writer},
+    verifier::{
+        Record,
+        manifest::{FileRecord, MANIFEST},
+        store::ArtifactId,
+    },
 };
-use std::io::Read;
+use std::{io::Read, ops::ControlFlow};
 
-/// Downloads, decompresses, hashes and writes in one pass.
 pub(crate) fn install(context: &Context, location: &str, expect: &Expect) -> Result<Installed> {
     let shown = redact::urls_in(location);
     if !expect.vouches_for_manifest() {
         fail!(BundleUnvouched, "expected --key or --manifest-sha256 for {shown}, found neither");
     }
     context.progress.say(&format!("Installing {shown}"));
-    let reader = open(context, location)?;
-    let writer = context.writer()?;
-    let staged = Staged::new(writer.scratch()?)?;
-    let record = unpack_into(&staged, reader, expect).map_err(|error| error.within(&shown))?;
-    let directory = writer.publish(staged, &record)?;
-    Ok(Installed { record, directory, compiled: None })
+    download::again_if_changed(|| {
+        let reader = open(context, location)?;
+        install_stream(&context.writer()?, reader, expect, &shown)
+    })
 }
 
 fn open<'a>(context: &Context<'a>, location: &str) -> Result<Box<dyn Read + 'a>> {
@@ -39,21 +41,57 @@ fn open<'a>(context: &Context<'a>, location: &str) -> Result<Box<dyn Read + 'a>>
     if context.offline {
         fail!(Offline, "{} can't be fetched with --offline", redact::urls_in(location));
     }
-    Ok(Box::new(Download::open(location, token(), context.progress)?))
+    Ok(Box::new(Download::open(location, Token::for_bundle(location)?, true, context.progress)?))
 }
 
-fn unpack_into(staged: &Staged, reader: impl Read, expect: &Expect) -> Result<Record> {
-    let runs_here = |record: &Record| platform::check_runs_here(&record.manifest.target);
-    let Unpacked { record, manifest, signatures } = unpack(reader, expect, runs_here, |file, content| {
-        staged.write(&file.path, content, file.size, file.executable)
-    })?;
-    staged.write_small(MANIFEST, &manifest)?;
-    for (name, signature) in signature::file_names().zip(&signatures) {
-        staged.write_small(&name, signature)?;
+/// Downloads, decompresses, hashes and writes in one pass.
+fn install_stream(writer: &Writer, reader: impl Read, expect: &Expect, shown: &str) -> Result<Installed> {
+    let mut arrival = Arrival { writer, state: State::Waiting };
+    let Unpacked { record, manifest, signatures } =
+        unpack(reader, expect, &mut arrival).map_err(|error| error.within(shown))?;
+    let directory = match arrival.state {
+        State::Installed(artifact) => {
+            writer.publish_signatures(&artifact, &signatures)?;
+            artifact.path().to_owned()
+        }
+        State::Staging(staged) => {
+            staged.write_small(MANIFEST, &manifest)?;
+            staged.write_signatures(&signatures)?;
+            writer.publish(staged, &record)?
+        }
+        State::Waiting => unreachable!("every manifest lists a file"),
+    };
+    Ok(Installed { record, directory, compiled: None })
+}
+
+struct Arrival<'a> {
+    writer: &'a Writer<'a>,
+    state: State,
+}
+
+enum State {
+    /// For the manifest.
+    Waiting,
+    /// The store has this very artifact, and it is sound. So no file is read, and nothing is written.
+    Installed(Artifact),
+    Staging(Staged),
+}
+
+impl Destination for Arrival<'_> {
+    fn approve(&mut self, record: &Record) -> Result<ControlFlow<()>> {
+        platform::check_runs_here(&record.manifest.target)?;
+        if let Ok(artifact) =
+            self.writer.verify_installed(&ArtifactId::of(record), &Expect::new().manifest_sha256(record.sha256))
+        {
+            self.state = State::Installed(artifact);
+            return Ok(ControlFlow::Break(()));
+        }
+        self.state = State::Staging(Staged::new(self.writer.scratch()?)?);
+        Ok(ControlFlow::Continue(()))
     }
-    Ok(record)
-}
 
-fn token() -> Option<String> {
-    std::env::var(TOKEN_VARIABLE).ok().map(|token| token.trim().to_owned()).filter(|token| !token.is_empty())
+    fn store(&mut self, file: &FileRecord, content: &mut dyn Read) -> Result<Hashed> {
+        let State::Staging(staged) = &self.state else { unreachable!("files come after the manifest") };
+        staged.write(&file.path, content, file.size, file.executable)
+    }
 }

@@ -1,16 +1,23 @@
 //! Copies a directory's files into a staged artifact.
 
 use crate::{
-    Error, Result,
+    Code, Error, Result,
     base::{error::fail, files, names::RelativePath},
+    outside::archive::{MAX_ENTRIES, compression},
+    release::keys,
     store::Staged,
     verifier::{
         listing, manifest,
         manifest::{FileRecord, MAX_ARTIFACT_BYTES, MAX_FILES, Role},
     },
 };
-use std::{os::unix::fs::MetadataExt, path::Path};
+use std::{
+    os::unix::fs::MetadataExt,
+    path::{Path, PathBuf},
+};
 
+/// How much of each file is searched for a key.
+const MAX_KEY_FILE_BYTES: u64 = 256 << 10;
 const NOTICE_NAMES: [&str; 7] = ["LICENSE", "LICENCE", "UNLICENSE", "COPYING", "COPYRIGHT", "NOTICE", "THIRD_PARTY"];
 
 pub(super) fn is_notice(file_name: &str) -> bool {
@@ -22,41 +29,61 @@ pub(super) fn is_notice(file_name: &str) -> bool {
 
 pub(super) struct Found {
     pub(super) path: RelativePath,
+    /// Where its bytes are. For a link, that is the file that it leads to.
+    real: PathBuf,
     size: u64,
     pub(super) executable: bool,
 }
 
 pub(super) fn copy_directory(directory: &Path, staged: &Staged) -> Result<Vec<FileRecord>> {
-    copy_files(directory, list_files(directory)?, staged)
+    copy_files(list_files(directory)?, staged)
 }
 
-pub(super) fn copy_files(directory: &Path, found: Vec<Found>, staged: &Staged) -> Result<Vec<FileRecord>> {
-    let copy = |Found { path, size, executable }: Found| {
-        let (file, _) = listing::open_regular(&directory.join(&path), &path)?;
+pub(super) fn copy_files(found: Vec<Found>, staged: &Staged) -> Result<Vec<FileRecord>> {
+    let copy = |Found { path, real, size, executable }: Found| {
+        let (file, _) = listing::open_regular(&real, &path)?;
+        let (start, content) = compression::peek(file, MAX_KEY_FILE_BYTES.min(size))?;
+        if keys::holds_private_key(&start) {
+            fail!(PrivateKey, "{path} holds a private key");
+        }
         // Further down, the SDK may well load a file of such a name.
         let role = if !executable && !path.contains('/') && is_notice(&path) { Role::Notice } else { Role::Runtime };
-        staged.add(path, role, file, size, executable)
+        staged.add(path, role, content, size, executable)
     };
     found.into_iter().map(copy).collect()
 }
 
+/// `directory` is a real path. An artifact holds no links, so one that stays inside stands for what it leads to.
 pub(super) fn list_files(directory: &Path) -> Result<Vec<Found>> {
     let mut found = Vec::new();
     let mut bytes = 0;
-    for entry in files::walk(directory).min_depth(1) {
-        let entry = entry.map_err(std::io::Error::from)?;
+    let mut entries = 0;
+    for entry in files::walk(directory).follow_links(true).min_depth(1) {
+        let entry = entry.map_err(|error| unusable(error, directory))?;
         let shown = entry.path().display();
+        let real = if entry.path_is_symlink() { fs_err::canonicalize(entry.path())? } else { entry.path().to_owned() };
+        let metadata = fs_err::symlink_metadata(&real)?;
+        if !real.starts_with(directory) {
+            return Err(Error::new(
+                Code::PathUnsafe,
+                format!("{shown} is a link that leads outside {}", directory.display()),
+            )
+            .with_hint("Put the file itself there, or remove the link."));
+        }
         let Some(path) = entry.path().strip_prefix(directory).ok().and_then(Path::to_str) else {
             fail!(PathUnsafe, "{shown} is not a UTF-8 path");
         };
         let path: RelativePath = path.parse()?;
-        let metadata = fs_err::symlink_metadata(entry.path())?;
+        // Directories count too, since links to them can multiply without end.
+        entries += 1;
+        if found.len() >= MAX_FILES || entries > MAX_ENTRIES {
+            return Err(Error::over_limit(directory.display(), MAX_FILES as u64, "files"));
+        }
         if metadata.is_dir() {
             continue;
         }
         if !metadata.is_file() {
-            return Err(Error::new(crate::Code::FileNotRegular, format!("{shown} is a link or a special file"))
-                .with_hint("An artifact holds only files. Copy the directory with `cp -RL` first."));
+            fail!(FileNotRegular, "{shown} is a special file");
         }
         if manifest::is_reserved(&path) {
             // An artifact's own record is made anew, so that one can be adopted again.
@@ -66,13 +93,19 @@ pub(super) fn list_files(directory: &Path) -> Result<Vec<Found>> {
             fail!(Usage, "{shown} has a name that an artifact keeps for its own record");
         }
         bytes += metadata.len();
-        found.push(Found { path, size: metadata.len(), executable: metadata.mode() & 0o100 != 0 });
-        if found.len() > MAX_FILES {
-            return Err(Error::over_limit(directory.display(), MAX_FILES as u64, "files"));
-        }
         if bytes > MAX_ARTIFACT_BYTES {
             return Err(Error::over_limit(directory.display(), MAX_ARTIFACT_BYTES, "bytes"));
         }
+        found.push(Found { path, real, size: metadata.len(), executable: metadata.mode() & 0o100 != 0 });
     }
     Ok(found)
+}
+
+fn unusable(error: walkdir::Error, directory: &Path) -> Error {
+    match error.path().filter(|path| path.is_symlink() && *path != directory) {
+        Some(link) => {
+            Error::new(Code::FileNotRegular, format!("{} is a link that leads nowhere, or in a circle", link.display()))
+        }
+        None => std::io::Error::from(error).into(),
+    }
 }

@@ -8,6 +8,7 @@ mod gather;
 mod prove;
 pub(crate) mod rebuild;
 mod sbom;
+mod unpacked;
 
 use crate::{
     Result, Store,

@@ -23,11 +23,17 @@ pub(crate) const COMMITTER_EMAIL: &str = "gateway-install@localhost";
 
 pub(crate) struct Repository {
     path: PathBuf,
+    is_offline: bool,
 }
 
 impl Repository {
     pub(crate) fn at(path: &Path) -> Result<Self> {
-        Ok(Self { path: fs_err::canonicalize(path)? })
+        Ok(Self { path: fs_err::canonicalize(path)?, is_offline: false })
+    }
+
+    /// Keeps a partial clone from fetching what it lacks.
+    pub(crate) fn offline_if(self, is_offline: bool) -> Self {
+        Self { is_offline, ..self }
     }
 
     pub(crate) fn init(path: &Path, options: &[&str]) -> Result<Self> {
@@ -45,6 +51,20 @@ impl Repository {
             .env("LC_ALL", "C")
             .env_remove(crate::base::variables::TOKEN_VARIABLE);
         git.env("GIT_CEILING_DIRECTORIES", self.path.parent().unwrap_or(&self.path));
+        // The setting guards against a bare repository that is met by accident. This one was named.
+        git.args(["-c", "safe.bareRepository=all"]);
+        // Large files are streamed, and packs are mapped a little at a time.
+        git.args([
+            "-c",
+            "core.bigFileThreshold=8m",
+            "-c",
+            "core.packedGitWindowSize=16m",
+            "-c",
+            "core.packedGitLimit=64m",
+        ]);
+        if self.is_offline {
+            git.env("GIT_NO_LAZY_FETCH", "1").env("GIT_ALLOW_PROTOCOL", "");
+        }
         for name in REPOSITORY_VARIABLES {
             git.env_remove(name);
         }

@@ -15,3 +15,5 @@ pub(crate) mod process;
 pub(crate) mod redact;
 #[cfg(feature = "cli")]
 pub(crate) mod sandbox;
+#[cfg(feature = "cli")]
+pub(crate) mod token;

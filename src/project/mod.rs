@@ -204,10 +204,14 @@ impl Project {
     }
 }
 
+pub(crate) fn sample() -> Option<Pin> {
+    Pin::parse(SAMPLE_PIN.as_bytes()).ok()
+}
+
 /// Whether a pin builds just what the built-in one does.
 pub(crate) fn is_sample(pin: &Pin) -> bool {
-    let sample = Pin::parse(SAMPLE_PIN.as_bytes());
-    sample.is_ok_and(|sample| sample.patched == pin.patched && sample.build == pin.build && sample.checks == pin.checks)
+    sample()
+        .is_some_and(|sample| sample.patched == pin.patched && sample.build == pin.build && sample.checks == pin.checks)
 }
 
 fn describe(pin: &Pin) -> String {

@@ -1,8 +1,8 @@
-//! Writes a signed bundle. One artifact and the same keys always give the same bytes.
+//! Writes a signed bundle. One artifact with the same source and keys always give the same bytes.
 
 use super::{keys::PrivateKey, statement};
 use crate::{
-    Artifact, Error, Result, Sha256,
+    Artifact, Code, Error, Result, Sha256,
     base::error::fail,
     store::write_atomically,
     verifier::{
@@ -24,7 +24,7 @@ const LEVEL: i32 = 9;
 const MODIFIED: u64 = 315_532_800;
 
 /// `artifact` was verified by both digests.
-pub(crate) fn export(artifact: &Artifact, keys: &[PrivateKey], out: &Path) -> Result<()> {
+pub(crate) fn export(artifact: &Artifact, source: Option<&str>, keys: &[PrivateKey], out: &Path) -> Result<()> {
     if keys.len() > MAX_SIGNATURES {
         return Err(Error::over_limit("the bundle", MAX_SIGNATURES as u64, "signatures"));
     }
@@ -37,7 +37,7 @@ pub(crate) fn export(artifact: &Artifact, keys: &[PrivateKey], out: &Path) -> Re
     };
     let mut head = vec![(MANIFEST.to_owned(), manifest.clone())];
     head.extend(signature::file_names().zip(keys).map(|(name, key)| (name, key.sign(&manifest).into_bytes())));
-    head.push((PROVENANCE.to_owned(), statement::signed_provenance(record, keys)));
+    head.push((PROVENANCE.to_owned(), statement::signed_provenance(record, source, keys)));
 
     write_atomically(out, |file| {
         let mut encoder = zstd::Encoder::new(file, LEVEL)?;
@@ -71,6 +71,12 @@ pub(crate) fn export(artifact: &Artifact, keys: &[PrivateKey], out: &Path) -> Re
             fail!(FileChanged, "{} changed while it was exported", artifact.path().display());
         }
         Ok(())
+    })
+    .map_err(|error| match error.to_string().as_str() {
+        // zstd has one error for both.
+        "out of memory" => Error::new(Code::Io, "the compressor can't get memory, or can't start its threads")
+            .with_hint("Raise the limit on processes and threads (`ulimit -u`, or the container's), or on memory."),
+        _ => error,
     })
 }
 

@@ -50,6 +50,22 @@ impl PrivateKey {
     }
 }
 
+/// Whether a file is or quotes a private key. A program that reads keys holds their labels too, and so does a manual.
+pub(crate) fn holds_private_key(bytes: &[u8]) -> bool {
+    const SHORTEST_LINE: usize = 40;
+    let has_body = |label: usize| {
+        let after = &bytes[label..bytes.len().min(label + 400)];
+        let before_end = memchr::memmem::find(after, b"-----END").map_or(after, |end| &after[..end]);
+        before_end
+            .split(|byte| !byte.is_ascii_alphanumeric() && !b"+/".contains(byte))
+            .any(|run| run.len() >= SHORTEST_LINE)
+    };
+    let labels = [&b"PRIVATE KEY-----"[..], b"PRIVATE KEY BLOCK-----"];
+    let is_pem =
+        !bytes.contains(&0) && labels.iter().any(|label| memchr::memmem::find_iter(bytes, label).any(has_body));
+    is_pem || SigningKey::from_pkcs8_der(bytes).is_ok()
+}
+
 /// Writes `PREFIX.key` and `PREFIX.pub`, or neither.
 pub(crate) fn generate(prefix: &Path) -> Result<([PathBuf; 2], PublicKey)> {
     let paths = ["key", "pub"].map(|ending| prefix.with_added_extension(ending));

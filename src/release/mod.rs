@@ -10,10 +10,7 @@ pub(crate) mod unpack;
 
 use crate::{
     Expect, Result, Sha256,
-    base::{
-        digest,
-        error::{fail, if_found},
-    },
+    base::error::{fail, if_found},
     verifier::Record,
 };
 use std::path::Path;
@@ -55,12 +52,7 @@ impl VerifiedBundle {
 /// - [`Code::Io`](crate::Code::Io) if it can't be read.
 pub fn verify_bundle(path: impl AsRef<Path>, expect: &Expect) -> Result<VerifiedBundle> {
     let path = path.as_ref();
-    let unpacked = unpack::unpack(
-        open_file(path)?,
-        expect,
-        |_| Ok(()),
-        |file, content| Ok(digest::copy_hashing(content, file.size, |_| Ok(()))?),
-    );
+    let unpacked = unpack::unpack(open_file(path)?, expect, &mut unpack::Nowhere);
     unpacked.map(|unpacked| VerifiedBundle { record: unpacked.record }).map_err(|error| error.within(path.display()))
 }
 

@@ -15,8 +15,9 @@ use serde_json::{Value, json};
 
 const PAYLOAD_TYPE: &str = "application/vnd.in-toto+json";
 
-pub(super) fn signed_provenance(record: &Record, keys: &[PrivateKey]) -> Vec<u8> {
-    let payload = statement(record).to_string();
+/// `source` is where the source is fetched from, if that is known.
+pub(super) fn signed_provenance(record: &Record, source: Option<&str>, keys: &[PrivateKey]) -> Vec<u8> {
+    let payload = statement(record, source).to_string();
     let message = provenance::signed_bytes(PAYLOAD_TYPE, payload.as_bytes());
     let signatures = keys
         .iter()
@@ -26,7 +27,7 @@ pub(super) fn signed_provenance(record: &Record, keys: &[PrivateKey]) -> Vec<u8>
     serde_json::to_vec(&envelope).expect("an envelope is plain data")
 }
 
-fn statement(Record { manifest, sha256 }: &Record) -> Value {
+fn statement(Record { manifest, sha256 }: &Record, uri: Option<&str>) -> Value {
     let resource = |name: &str, digest: Sha256| json!({ "name": name, "digest": { "sha256": digest } });
     let companions = manifest.files.iter().filter(|file| file.executable && file.path != manifest.executable);
     let mut subjects = vec![resource(&manifest.executable, manifest.checksum()), resource(MANIFEST, *sha256)];
@@ -42,6 +43,10 @@ fn statement(Record { manifest, sha256 }: &Record) -> Value {
     });
     if let Some(build) = &manifest.build {
         let mut source = json!({ "name": "source", "digest": { "gatewayInstallTree": build.inputs.source_tree } });
+        if let Some(uri) = uri {
+            source["uri"] = uri.into();
+            definition["externalParameters"]["source"] = uri.into();
+        }
         if manifest.revision.is_commit() {
             source["digest"]["gitCommit"] = json!(manifest.revision);
         }

@@ -4,24 +4,29 @@
 use crate::{
     Code, Error, Expect, Result,
     base::{
+        digest,
         digest::{Digests, Hashed},
         error::fail,
         input,
     },
-    outside::archive,
+    outside::{archive, archive::GO_ON},
     verifier::{
         Record, Vouched, manifest,
-        manifest::{FileRecord, MANIFEST, MAX_FILES, MAX_MANIFEST_BYTES, PROVENANCE},
+        manifest::{FileRecord, MANIFEST, MAX_FILES, MAX_MANIFEST_BYTES, Manifest, PROVENANCE},
         provenance, signature,
         signature::MAX_SIGNATURE_BYTES,
     },
 };
 use std::{
+    cell::Cell,
     collections::{BTreeMap, HashMap, HashSet},
     io::{self, BufReader, Read},
+    ops::ControlFlow,
 };
 
 const ZSTD_MAGIC: [u8; 4] = [0x28, 0xB5, 0x2F, 0xFD];
+/// Room for the manifest, what vouches for it, and every header.
+const SLACK_BYTES: u64 = 256 << 20;
 
 #[cfg_attr(not(feature = "cli"), expect(dead_code, reason = "only an install keeps the manifest and signatures"))]
 pub(crate) struct Unpacked {
@@ -30,13 +35,26 @@ pub(crate) struct Unpacked {
     pub(crate) signatures: Vec<Vec<u8>>,
 }
 
-/// `approve` sees the manifest before `store` is handed the first file.
-pub(crate) fn unpack(
-    mut reader: impl Read,
-    expect: &Expect,
-    approve: impl Fn(&Record) -> Result<()>,
-    mut store: impl FnMut(&FileRecord, &mut dyn Read) -> Result<Hashed>,
-) -> Result<Unpacked> {
+/// Where a bundle's files go.
+pub(crate) trait Destination {
+    /// Sees the manifest before any file. With `Break`, no file is read.
+    fn approve(&mut self, _record: &Record) -> Result<ControlFlow<()>> {
+        Ok(ControlFlow::Continue(()))
+    }
+
+    fn store(&mut self, file: &FileRecord, content: &mut dyn Read) -> Result<Hashed>;
+}
+
+/// Only hashes.
+pub(crate) struct Nowhere;
+
+impl Destination for Nowhere {
+    fn store(&mut self, file: &FileRecord, content: &mut dyn Read) -> Result<Hashed> {
+        Ok(digest::copy_hashing(content, file.size, |_| Ok(()))?)
+    }
+}
+
+pub(crate) fn unpack(mut reader: impl Read, expect: &Expect, destination: &mut impl Destination) -> Result<Unpacked> {
     let mut start = Vec::new();
     (&mut reader).take(16).read_to_end(&mut start)?;
     if !start.starts_with(&ZSTD_MAGIC[..start.len().min(4)]) {
@@ -47,15 +65,19 @@ pub(crate) fn unpack(
         };
         return Err(Error::mismatch(Code::NotABundle, "the content", "a .tar.zst", found));
     }
-    let decoder = zstd::Decoder::with_buffer(BufReader::with_capacity(256 << 10, start.chain(reader)))?;
+    // zstd can be fed for ever without giving a byte.
+    let allowance = Cell::new(SLACK_BYTES);
+    let excess = || Error::over_limit("what the bundle holds beyond its files", SLACK_BYTES, "bytes");
+    let metered = archive::Metered { inner: start.chain(reader), allowance: &allowance, excess };
+    let decoder = zstd::Decoder::with_buffer(BufReader::with_capacity(256 << 10, metered))?;
 
     let mut head = Head::default();
     let mut seen = HashSet::new();
     let mut directories = HashSet::new();
     let mut listed: Option<HashMap<String, FileRecord>> = None;
     let mut vouched = None;
-    archive::walk(decoder, damaged, |entry| {
-        let Some(path) = archive::clean_path(&entry.path_bytes())? else { return Ok(()) };
+    let walked = archive::walk(decoder, damaged, |entry| {
+        let Some(path) = archive::clean_path(&entry.path_bytes())? else { return Ok(GO_ON) };
         let path = String::from_utf8(path).map_err(|error| {
             Error::new(Code::FileUnlisted, format!("{} is not UTF-8", error.as_bytes().escape_ascii()))
         })?;
@@ -66,7 +88,7 @@ pub(crate) fn unpack(
             return if directories.len() > MAX_FILES {
                 Err(Error::over_limit("the bundle", MAX_FILES as u64, "directories"))
             } else {
-                Ok(())
+                Ok(GO_ON)
             };
         }
         if !kind.is_file() {
@@ -76,22 +98,27 @@ pub(crate) fn unpack(
             fail!(FileRepeated, "it holds {path} twice");
         }
         if manifest::is_reserved(&path) && !path.contains('/') {
-            return head.add(path, entry);
+            return head.add(path, entry).map(ControlFlow::Continue);
         }
         if listed.is_none() {
             let record = vouched.insert(head.vouch(expect, &path)?);
-            approve(record)?;
+            if destination.approve(record)?.is_break() {
+                return Ok(ControlFlow::Break(()));
+            }
+            allowance.set(
+                allowance.get() + record.manifest.files.iter().map(|file| file.size + file.size / 100).sum::<u64>(),
+            );
             listed = Some(record.manifest.files.iter().map(|file| (file.path.to_string(), file.clone())).collect());
         }
         let Some(file) = listed.as_ref().and_then(|listed| listed.get(&path)) else {
             fail!(FileUnlisted, "{path} is not listed in the manifest")
         };
         file.check_shape(entry.size(), mode)?;
-        let Hashed { size, sha256, blake3 } = store(file, entry)?;
+        let Hashed { size, sha256, blake3 } = destination.store(file, entry)?;
         if size != file.size {
             fail!(BundleTruncated, "it ends inside {path}");
         }
-        file.check_digests(Digests { sha256: Some(sha256), blake3: Some(blake3) })
+        file.check_digests(Digests { sha256: Some(sha256), blake3: Some(blake3) }).map(ControlFlow::Continue)
     })?;
 
     // Again, because the provenance may have come after the files.
@@ -100,18 +127,25 @@ pub(crate) fn unpack(
         head.get(PROVENANCE),
         expect,
     )?;
-    if let Some(missing) = record.manifest.files.iter().find(|file| !seen.contains(&*file.path)) {
-        fail!(FileMissing, "{} is listed in the manifest and is missing", missing.path);
-    }
-    let expected = record.manifest.directories();
-    if let Some(extra) = directories.iter().find(|directory| !expected.contains(directory.as_str())) {
-        fail!(FileUnlisted, "the directory {extra} is not listed in the manifest");
+    if walked.is_continue() {
+        check_complete(&record.manifest, &seen, &directories)?;
     }
     Ok(Unpacked {
         signatures: head.signatures().collect(),
         manifest: head.files.remove(MANIFEST).unwrap_or_default(),
         record: record.into_record(),
     })
+}
+
+fn check_complete(manifest: &Manifest, files: &HashSet<String>, directories: &HashSet<String>) -> Result<()> {
+    if let Some(missing) = manifest.files.iter().find(|file| !files.contains(file.path.as_str())) {
+        fail!(FileMissing, "{} is listed in the manifest and is missing", missing.path);
+    }
+    let expected = manifest.directories();
+    if let Some(extra) = directories.iter().find(|directory| !expected.contains(directory.as_str())) {
+        fail!(FileUnlisted, "the directory {extra} is not listed in the manifest");
+    }
+    Ok(())
 }
 
 fn damaged(error: io::Error) -> Error {

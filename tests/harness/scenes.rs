@@ -164,3 +164,28 @@ pub fn git_package(world: &World, name: &str, files: &[(&str, &str)]) -> String 
     world.sh(&format!("cd {name}; git init -q; git add -A; git commit -qm change"));
     reqwest::Url::from_file_path(world.path(name)).unwrap().into()
 }
+
+/// Every entry below `folder`, with what any change to it would alter.
+pub fn snapshot(folder: &std::path::Path) -> Vec<(PathBuf, u64, i64, i64)> {
+    use std::os::unix::fs::MetadataExt;
+    let describe = |entry: walkdir::DirEntry| {
+        let found = entry.path().symlink_metadata().unwrap();
+        (entry.into_path(), found.ino(), found.ctime(), found.ctime_nsec())
+    };
+    walkdir::WalkDir::new(folder).sort_by_file_name().into_iter().map(Result::unwrap).map(describe).collect()
+}
+
+/// Builds one of the crate's examples.
+pub fn example(name: &str) -> PathBuf {
+    let mut build = Command::new(env!("CARGO"));
+    // Build scripts watch the variables that cargo sets for a test, and would run again.
+    for (name, _) in
+        std::env::vars().filter(|(name, _)| name.starts_with("CARGO_PKG_") || name.starts_with("CARGO_MANIFEST_"))
+    {
+        build.env_remove(name);
+    }
+    build.args(["build", "--offline", "--example", name, "--message-format=json"]).current_dir(super::CHECKOUT);
+    let messages = super::stdout(&mut build);
+    let artifacts = messages.lines().map(|line| serde_json::from_str::<serde_json::Value>(line).unwrap());
+    artifacts.filter_map(|message| Some(message["executable"].as_str()?.into())).next_back().unwrap()
+}

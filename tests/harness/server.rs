@@ -47,10 +47,7 @@ impl Server {
     /// Serves the files below `www` in the world.
     pub fn files(world: &World) -> Self {
         let root = world.path("www");
-        Self::start(move |head, _| match std::fs::read(root.join(&head.split(' ').nth(1).unwrap_or("/")[1..])) {
-            Ok(body) => response("200 OK", "", &body),
-            Err(_) => response("404 Not Found", "", b""),
-        })
+        Self::start(move |head, _| file_response(&root, head))
     }
 
     pub fn requests(&self) -> Vec<String> {
@@ -72,6 +69,15 @@ impl Server {
             ),
         );
         server
+    }
+}
+
+/// Heads are in lower case, and git asks for one name that is not.
+pub fn file_response(root: &std::path::Path, head: &str) -> Vec<u8> {
+    let path = head.split([' ', '?']).nth(1).unwrap_or("/")[1..].replace("/head", "/HEAD");
+    match std::fs::read(root.join(path)) {
+        Ok(body) => response("200 OK", "", &body),
+        Err(_) => response("404 Not Found", "", b""),
     }
 }
 

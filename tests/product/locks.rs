@@ -43,7 +43,7 @@ fn a_new_dependency_is_named_and_then_locked_on_request() {
         .collect();
     assert_eq!(
         listed,
-        ["pkg:cargo/added@1.0.0", "pkg:cargo/kept@1.0.0", "pkg:cargo/tiny@1.0.0"]
+        ["pkg:cargo/added@1.0.0", "pkg:cargo/kept@1.0.0", "pkg:generic/tiny@1.0.0"]
             .map(|purl| (purl, "MIT OR Apache-2.0"))
     );
 
@@ -148,4 +148,47 @@ fn a_git_dependency_builds_and_a_vanished_commit_is_named() {
     world.sh("cd library; rm -rf .git; git init -q; git add -A; git commit -qm rewritten");
     world.cargo_home = world.path("empty cargo home");
     assert_has(&world.fails("--store other --sdk-rev v1", 1, "git-commit-gone"), &commit[..8]);
+}
+
+#[test]
+fn a_raised_package_that_is_no_member_is_repaired_too() {
+    let world = World::new();
+    world.write("upstream/router/Cargo.toml", package("router", "1.4.0"));
+    world.write("upstream/router/src/lib.rs", "pub const VERSION: &str = env!(\"CARGO_PKG_VERSION\");");
+    world.write(
+        "upstream/app/Cargo.toml",
+        package("tiny", "1.0.0") + "[dependencies]\nrouter = { path = \"../router\" }\n[workspace]\n",
+    );
+    world.write("upstream/app/src/main.rs", "fn main() { println!(\"{}\", router::VERSION); }");
+    world.sh("cd upstream/app; cargo generate-lockfile -q");
+    world.release("v1", &[("router/Cargo.toml", &package("router", "1.4.1"))]);
+    world.ok("pin --sdk-rev v1 --source upstream");
+    world.ok("--sdk-rev v1");
+    assert_eq!(world.stdout("exec"), "1.4.1\n");
+}
+
+#[test]
+fn the_sbom_tells_origins_apart_and_the_provenance_names_the_source() {
+    let world = World::new();
+    let _mirror = with_registry(&world);
+    world.sh("git -C upstream tag -d v1");
+    let fork = git_package(&world, "fork", &[("src/lib.rs", "")]);
+    write_upstream(&world, &format!("[dependencies]\nkept = \"1\"\nfork = {{ git = \"{fork}\" }}\n"), &[]);
+    let installed = install_upstream(&world);
+    let sbom: Value = serde_json::from_str(&world.read("store/current/sbom.cdx.json")).unwrap();
+    let part = |name: &str| sbom["components"].as_array().unwrap().iter().find(|part| part["name"] == name).unwrap();
+    assert_eq!(
+        ["kept", "fork", "tiny"].map(|name| text(&part(name)["properties"][0], "value")),
+        ["registry", "git", "source-tree"]
+    );
+    assert_has(text(part("fork"), "purl"), "pkg:cargo/fork@1.0.0?vcs_url=git%2Bfile:");
+    assert_has(text(part("fork"), "purl"), world.sh("git -C fork rev-parse HEAD").trim());
+    assert!(text(&sbom, "serialNumber").starts_with("urn:uuid:") && text(&sbom, "serialNumber").len() == 45);
+    assert_eq!(world.ok("--store other --sdk-rev v1")["manifest_sha256"], installed["manifest_sha256"]);
+
+    world.ok("keygen release");
+    world.ok("export --sign release.key --out sdk.tar.zst");
+    let statement = crate::bundles::statement(&std::fs::read(world.path("sdk.tar.zst")).unwrap());
+    let source = &statement["predicate"]["buildDefinition"]["resolvedDependencies"][0];
+    assert_eq!(text(source, "uri"), format!("git+./upstream@{}", text(&installed, "sdk_rev")));
 }

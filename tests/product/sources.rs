@@ -81,8 +81,6 @@ fn nothing_in_an_archive_reaches_outside_its_tree() {
     for (members, code) in [
         (vec![Member::file("p/../../escaped", "")], "path-unsafe"),
         (vec![Member::file("/escaped", "")], "path-unsafe"),
-        (vec![Member::link("p/a", "b"), Member::link("p/l", "../../x")], "path-unsafe"),
-        (vec![Member::link("p/l", "..")], "path-unsafe"),
         (vec![Member::link("p/l", "src"), Member::file("p/l/through", "")], "path-unsafe"),
         (vec![special(EntryType::Link, "/etc/passwd")], "path-unsafe"),
         (vec![special(EntryType::Fifo, "")], "file-not-regular"),
@@ -130,17 +128,6 @@ fn bombs_are_refused_early() {
 }
 
 #[test]
-fn a_submodule_is_refused_by_name() {
-    let world = World::new();
-    let commit = world.tiny_sdk();
-    world.write("upstream/.gitmodules", "[submodule \"v\"]\n\tpath = vendor/library\n\turl = ../library\n");
-    world.sh(&format!("cd upstream; git add -A; git update-index --add --cacheinfo 160000,{commit},vendor/library; git commit -qm sub; git archive -o ../sub.tar.gz HEAD"));
-    for source in ["upstream", "sub.tar.gz"] {
-        assert_has(&world.fails(&format!("pin --sdk-rev HEAD --source {source}"), 3, "submodule"), "vendor/library");
-    }
-}
-
-#[test]
 fn a_crate_comes_from_the_users_own_registry() {
     let world = World::new();
     let _mirror = Server::mirror(&world);
@@ -166,4 +153,37 @@ fn a_store_inside_another_repository_still_gets_its_patches() {
     world.pinned_sdk();
     world.ok("--sdk-rev v1");
     assert_eq!(world.stdout("exec"), "patched\n");
+}
+
+#[test]
+fn a_yanked_crate_can_still_be_pinned_and_built() {
+    let world = World::new();
+    let _mirror = Server::mirror(&world);
+    publish(&world, "tiny", "1.0.0", &[("src/main.rs", MAIN), ("Cargo.lock", &lock_of("tiny"))], None);
+    world.edit("www/ti/ny/tiny", "\"yanked\":false", "\"yanked\":true");
+    world.ok("pin --sdk-rev 1.0.0 --source crate:tiny");
+    world.ok("--store other --sdk-rev 1.0.0");
+    assert_eq!(world.stdout("--store other exec"), "hello\n");
+}
+
+#[test]
+fn a_link_that_points_outside_is_kept_and_never_followed() {
+    let world = World::new();
+    world.write("secret", "hunter2");
+    let script = "readlink relative; cat LICENSE 2>/dev/null || echo unreadable";
+    write_upstream(
+        &world,
+        "",
+        &[("build.rs", &script_that_runs("look")), ("look", script), ("src/main.rs", PRINTS_WHAT_WAS_SEEN)],
+    );
+    world.sh("ln -s ../neighbour/.editorconfig upstream/relative; ln -s \"$PWD/secret\" upstream/LICENSE");
+    install_upstream(&world);
+    // Without a sandbox, nothing would keep a build from following it, so it is not there.
+    let link = if world.machine == Machine::WithoutSandbox { "" } else { "../neighbour/.editorconfig\n" };
+    assert_eq!(world.stdout("exec"), format!("{link}unreadable\n"));
+    assert_eq!(world.sh("grep -rl hunter2 store || true"), "");
+    world.ok("checkout --sdk-rev v1 work");
+    assert_eq!(world.sh("readlink work/relative"), "../neighbour/.editorconfig\n");
+    world.patch("drop.patch", "rm relative");
+    world.ok("pin --sdk-rev v1 --patch drop.patch");
 }

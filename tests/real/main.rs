@@ -9,5 +9,6 @@ mod codex;
 mod crashes;
 mod crates;
 mod sandbox;
+mod scale;
 mod tools;
 mod users;

@@ -10,7 +10,18 @@ use crate::{
 impl Request {
     /// With any option that changes the pin, `--check` only shows what that change would give.
     fn is_gate(&self) -> bool {
-        let Self { revision: _, start, patches, bins, capabilities, name, workspace, check_only, resolve } = self;
+        let Self {
+            revision: _,
+            skipped_submodules: _,
+            start,
+            patches,
+            bins,
+            capabilities,
+            name,
+            workspace,
+            check_only,
+            resolve,
+        } = self;
         let keeps_series = matches!(start, Start::Again { dropped } if dropped.is_empty()) && patches.is_empty();
         let keeps_settings =
             bins.is_empty() && capabilities.is_empty() && name.is_none() && workspace.is_none() && !resolve;

@@ -114,11 +114,15 @@ fn finished_commits(repository: &Repository, directory: &Path, state: &State) ->
 
 fn upstream_of(fetcher: &Fetcher, template: &PinFile, state: &State) -> Result<Upstream> {
     let pin = &template.pin;
-    let origin = if pin.revision == state.revision {
-        Origin { locations: pin.source.locations.clone(), revision: pin.revision.clone(), tag: pin.tag.clone() }
-    } else {
-        Origin { locations: state.locations.clone(), revision: state.revision.clone(), tag: state.tag.clone() }
-    };
+    let mut origin = pin.origin();
+    if pin.revision != state.revision {
+        origin = Origin {
+            locations: state.locations.clone(),
+            revision: state.revision.clone(),
+            tag: state.tag.clone(),
+            ..origin
+        };
+    }
     fetcher.obtain(origin, state.tree)
 }
 

@@ -1,10 +1,10 @@
 //! Carries a pin's series to another revision.
 
-use super::{Material, Member, PatchReport, settle::EarlierAdditions};
+use super::{Material, Member, PatchReport, Request, settle::EarlierAdditions};
 use crate::{
     Code, Error, Result,
     author::upstream,
-    base::{names::Revision, wording::list},
+    base::wording::list,
     project::Recipe,
     source::{
         fetch::Fetcher,
@@ -20,24 +20,31 @@ pub(super) fn carry_forward(
     recipe: Recipe,
     kept: &[bool],
     sources: &[String],
-    wanted: &Revision,
+    request: &Request,
     reports: &mut Vec<PatchReport>,
 ) -> Result<Material> {
+    let wanted = &request.revision;
     let pin = recipe.pin();
     let old_tree = pin.upstream(fetcher)?.tree;
-    let upstream = upstream::other_revision(fetcher, pin, &old_tree, sources, wanted)?;
+    let upstream = upstream::other_revision(fetcher, pin, &old_tree, sources, wanted, &request.skipped_submodules)?;
 
-    let steps = patch::carry_series(recipe.series(), |index| kept[index], &old_tree, &upstream.tree)?;
-    let has_conflict = steps.iter().any(|(_, carried)| carried.outcome == Outcome::Conflict);
+    let mut has_conflict = false;
     let mut series = Vec::new();
-    let mut onto = upstream.tree.clone();
-    for (patch, Carried { tree, outcome, conflicts }) in steps {
-        reports.push(PatchReport { patch: patch.name.clone(), status: outcome, conflicts });
-        if !has_conflict && outcome != Outcome::AlreadyUpstream {
-            series.push(Member { patch: refreshed(patch, outcome, &onto, &tree)?, file: None });
-        }
-        onto = tree;
-    }
+    patch::carry_series(
+        recipe.series(),
+        |index| kept[index],
+        &old_tree,
+        &upstream.tree,
+        |patch, onto, carried| {
+            let Carried { tree, outcome, conflicts } = carried;
+            reports.push(PatchReport { patch: patch.name.clone(), status: outcome, conflicts });
+            has_conflict |= outcome == Outcome::Conflict;
+            if !has_conflict && outcome != Outcome::AlreadyUpstream {
+                series.push(Member { patch: refreshed(patch, outcome, onto, &tree)?, file: None });
+            }
+            Ok(())
+        },
+    )?;
     if has_conflict {
         let failed = reports.iter().filter(|report| report.status == Outcome::Conflict);
         let message = format!("in conflict with {wanted}: {}", list(failed.map(|report| &report.patch)));

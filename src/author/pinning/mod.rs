@@ -35,6 +35,7 @@ pub(crate) struct Request {
     pub(crate) start: Start,
     /// Patches to add to the series.
     pub(crate) patches: Vec<PathBuf>,
+    pub(crate) skipped_submodules: Vec<RelativePath>,
     pub(crate) bins: Vec<Name>,
     pub(crate) capabilities: Vec<Name>,
     pub(crate) name: Option<Name>,
@@ -168,7 +169,7 @@ struct Findings<'a> {
 
 fn describe(request: &Request, material: &Material, findings: Findings, placement: &Placement) -> Result<Pin> {
     let Findings { name, version, build, patched, settled } = findings;
-    let Origin { locations, revision, tag } = material.upstream.origin.clone();
+    let Origin { locations, revision, tag, skipped_submodules } = material.upstream.origin.clone();
     let earlier = material.earlier();
     let mut capabilities = match (&request.start, earlier) {
         (Start::Fresh { .. }, _) | (_, None) => Vec::new(),
@@ -189,6 +190,7 @@ fn describe(request: &Request, material: &Material, findings: Findings, placemen
         capabilities,
         source: Source {
             locations: locations.iter().map(|location| redact::without_secrets(location)).collect(),
+            skip_submodules: skipped_submodules,
             tree: material.upstream.tree.digest(),
         },
         patches: placement.series.clone(),

@@ -55,7 +55,7 @@ pub(super) fn settle(
     progress: &dyn Progress,
 ) -> Result<Settled> {
     let file = LockfilePath::of(&workspace.folder)?;
-    let raises = lockfile::needed_raises(&file.parse(patched)?, &workspace.members);
+    let raises = lockfile::needed_raises(&file.parse(patched)?, &workspace.members, patched);
     let repaired = file.repaired(patched, &raises)?;
     let resolve = |tree: &Tree| {
         progress.say("Checking the lock with cargo's resolver");

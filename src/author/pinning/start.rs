@@ -9,7 +9,7 @@ use crate::{
         pin::{PatchFile, Pin},
     },
     source::{
-        fetch::{Fetcher, location},
+        fetch::{Fetcher, Origin, location},
         patch::Patch,
         tree::Tree,
     },
@@ -25,12 +25,12 @@ pub(super) fn gather(
     let added: Vec<Member> = request.patches.iter().map(|path| read_patch(project, path)).collect::<Result<_>>()?;
     let wanted = &request.revision;
     let mut material = match &request.start {
-        Start::Fresh { sources } => return fresh(fetcher, project, sources, wanted, added),
+        Start::Fresh { sources } => return fresh(fetcher, project, sources, request, added),
         Start::Again { dropped } => again(fetcher, project, wanted, dropped)?,
         Start::Like { old, sources, dropped } => {
             let recipe = project.recipe(old)?;
             let kept = kept_patches(recipe.pin(), dropped)?;
-            like::carry_forward(fetcher, recipe, &kept, sources, wanted, reports)?
+            like::carry_forward(fetcher, recipe, &kept, sources, request, reports)?
         }
         Start::Checkout { directory } => from_checkout::read_back(fetcher, project, directory, wanted)?,
     };
@@ -63,13 +63,19 @@ fn fresh(
     fetcher: &Fetcher,
     project: &Project,
     sources: &[String],
-    wanted: &Revision,
+    request: &Request,
     series: Vec<Member>,
 ) -> Result<Material> {
     let has_top_folder = |wrapped: &Tree, inner: &Tree| {
         series.first().is_some_and(|first| first.patch.apply(inner).is_err() && first.patch.apply(wrapped).is_ok())
     };
-    let upstream = fetcher.discover(location::as_recorded(sources, project.root())?, wanted, has_top_folder)?;
+    let asked = Origin {
+        locations: location::as_recorded(sources, project.root())?,
+        revision: request.revision.clone(),
+        tag: None,
+        skipped_submodules: request.skipped_submodules.iter().cloned().collect(),
+    };
+    let upstream = fetcher.discover(asked, has_top_folder)?;
     let origin = &upstream.origin;
     let digest = upstream.tree.digest();
     let is_same_sdk = |pin: &Pin| {

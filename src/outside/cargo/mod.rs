@@ -5,6 +5,7 @@
 //! the one that is written here. That holds the caller's logins, so the home is never in a store.
 
 pub(crate) mod config;
+pub(crate) mod index;
 mod toolchain;
 
 pub(crate) use toolchain::{Toolchain, folders_up};

@@ -17,7 +17,7 @@ use crate::{
         fetch::{Fetcher, Origin, Upstream},
         lockfile::Raise,
     },
-    verifier::manifest::{Inputs, LaunchSettings},
+    verifier::manifest::{Inputs, LaunchSettings, Manifest},
 };
 use serde::{Deserialize, Serialize};
 use std::collections::BTreeSet;
@@ -52,6 +52,9 @@ pub(crate) struct Pin {
 pub(crate) struct Source {
     /// Mirrors of one tree.
     pub(crate) locations: Vec<String>,
+    /// Submodules that are not fetched, besides those that git itself leaves out.
+    #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
+    pub(crate) skip_submodules: BTreeSet<RelativePath>,
     pub(crate) tree: Sha256,
 }
 
@@ -116,10 +119,25 @@ impl Pin {
         self.revision.is_named(self.tag.as_ref(), wanted)
     }
 
+    /// Whether the manifest is that of a build of this pin's source.
+    pub(crate) fn was_built_as(&self, manifest: &Manifest) -> bool {
+        manifest.revision == self.revision
+            && manifest.build.as_ref().is_some_and(|build| build.inputs.source_tree == self.source.tree)
+    }
+
+    pub(crate) fn origin(&self) -> Origin {
+        let Source { locations, skip_submodules, tree: _ } = self.source.clone();
+        Origin {
+            locations,
+            revision: self.revision.clone(),
+            tag: self.tag.clone(),
+            skipped_submodules: skip_submodules,
+        }
+    }
+
     /// The tree that the patches apply to.
     pub(crate) fn upstream(&self, fetcher: &Fetcher) -> Result<Upstream> {
-        let locations = self.source.locations.clone();
-        fetcher.obtain(Origin { locations, revision: self.revision.clone(), tag: self.tag.clone() }, self.source.tree)
+        fetcher.obtain(self.origin(), self.source.tree)
     }
 
     /// The ordered patches, and then the lock's.

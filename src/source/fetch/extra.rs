@@ -1,10 +1,10 @@
 //! Single files that a pin names by SHA-256.
 
-use super::{Fetcher, Stream, fetch_failure, from_archive::MAX_ARCHIVE_BYTES};
+use super::{Fetcher, Stream, fetch_failure};
 use crate::{
     Code, Error, Result, Sha256,
     base::{digest, draft::Draft, names::Revision},
-    outside::redact,
+    outside::{archive::compression::MAX_ARCHIVE_BYTES, download, redact},
     store::Cache,
 };
 use std::{
@@ -29,7 +29,8 @@ impl Fetcher<'_> {
         }
         let shown = redact::urls_in(location);
         self.progress.say(&format!("Fetching {shown}"));
-        let fetched = self.open(location, label).and_then(|stream| self.cache_file(stream, expected));
+        let fetched =
+            download::again_if_changed(|| self.cache_file(self.open(location, label, expected.is_some())?, expected));
         fetched.map_err(|error| fetch_failure(error, &shown))
     }
 

@@ -6,23 +6,30 @@ use std::path::{Path, PathBuf};
 
 const REVISION_PLACEHOLDER: &str = "{rev}";
 
+const ARCHIVE_ENDINGS: [&str; 10] =
+    [".tar.gz", ".tgz", ".crate", ".tar.xz", ".txz", ".tar.zst", ".tzst", ".tar.bz2", ".tar", ".zip"];
+
 pub(super) enum Form<'a> {
     Sample,
     Crate(&'a str),
     Archive,
+    /// An http(s) address of this form may still turn out to serve an archive.
     Git,
 }
 
-pub(super) fn form(location: &str) -> Form<'_> {
-    let path =
-        if download::is_url(location) { location.split(['?', '#']).next().unwrap_or(location) } else { location };
-    let is_archive = [".tar.gz", ".tgz", ".crate"].iter().any(|ending| path.to_ascii_lowercase().ends_with(ending));
-    match location.strip_prefix("crate:") {
-        Some(name) => Form::Crate(name),
-        None if location == SAMPLE_LOCATION => Form::Sample,
-        None if is_archive || (download::is_url(location) && location.contains(REVISION_PLACEHOLDER)) => Form::Archive,
-        None => Form::Git,
+/// A relative path starts at `base`.
+pub(super) fn form<'a>(location: &'a str, base: &Path) -> Form<'a> {
+    if let Some(name) = crate_name(location) {
+        return Form::Crate(name);
     }
+    if location == SAMPLE_LOCATION {
+        return Form::Sample;
+    }
+    let is_url = download::is_url(location);
+    let name = if is_url { location.split(['?', '#']).next().unwrap_or(location) } else { location };
+    let has_ending = ARCHIVE_ENDINGS.iter().any(|ending| name.to_ascii_lowercase().ends_with(ending));
+    let is_file = local_path(location).is_some_and(|path| base.join(path).is_file());
+    if has_ending || is_file || depends_on_revision(location) { Form::Archive } else { Form::Git }
 }
 
 /// The path that a location names, unless it is remote. As for git, `host:path` is remote.
@@ -56,12 +63,16 @@ fn from_project(location: &str, project: &Path) -> Result<String> {
 }
 
 pub(crate) fn crate_name(location: &str) -> Option<&str> {
-    if let Form::Crate(name) = form(location) { Some(name) } else { None }
+    location.strip_prefix("crate:")
 }
 
-/// Whether the location can give other revisions too.
-pub(crate) fn serves_any_revision(location: &str) -> bool {
-    depends_on_revision(location) || matches!(form(location), Form::Git | Form::Crate(_))
+/// Whether the location can give other revisions than `pinned`. What git served is pinned by its commit.
+pub(crate) fn serves_any_revision(location: &str, base: &Path, pinned: &Revision) -> bool {
+    match form(location, base) {
+        Form::Crate(_) => true,
+        Form::Git => pinned.is_commit(),
+        Form::Sample | Form::Archive => depends_on_revision(location),
+    }
 }
 
 pub(crate) fn depends_on_revision(location: &str) -> bool {

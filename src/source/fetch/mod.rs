@@ -6,21 +6,29 @@ mod from_crate;
 mod from_git;
 pub(crate) mod location;
 mod sample;
+mod submodules;
 
 use super::tree::{PackWriter, Tree};
 use crate::{
     Code, Error, Result, Sha256,
-    base::{draft::Draft, error::fail, names::Revision, progress::Progress},
+    base::{
+        draft::Draft,
+        error::fail,
+        names::{RelativePath, Revision},
+        progress::Progress,
+    },
     outside::{
         cargo::Access,
         download::{self, Download},
         redact,
+        token::Token,
     },
     store::{Cache, Writer},
 };
 use location::Form;
 use sha2::Digest;
 use std::{
+    collections::BTreeSet,
     io::{Read, Write},
     path::{Path, PathBuf},
 };
@@ -40,9 +48,25 @@ pub(crate) struct Origin {
     pub(crate) locations: Vec<String>,
     pub(crate) revision: Revision,
     pub(crate) tag: Option<Revision>,
+    pub(crate) skipped_submodules: BTreeSet<RelativePath>,
 }
 
 impl Origin {
+    /// The first location that is not on this machine, or else the first, as provenance names a source.
+    pub(crate) fn uri(&self, base: &Path) -> String {
+        let first = self
+            .locations
+            .iter()
+            .min_by_key(|location| location::local_path(location).is_some())
+            .map_or("", String::as_str);
+        let address = redact::without_secrets(&location::with_revision(first, self.label()));
+        match location::form(first, base) {
+            Form::Crate(name) => format!("pkg:cargo/{name}@{}", self.revision),
+            Form::Git if self.revision.is_commit() => format!("git+{address}@{}", self.revision),
+            _ => address,
+        }
+    }
+
     pub(crate) fn label(&self) -> &Revision {
         self.revision.label(self.tag.as_ref())
     }
@@ -60,12 +84,14 @@ struct Fetched {
     tree: Tree,
     /// An archive's tree with its one top folder left on.
     wrapped: Option<Tree>,
+    /// Other trees that an archive could stand for.
+    other_readings: Vec<Tree>,
     commit_pack: Option<Vec<u8>>,
 }
 
 impl Fetched {
     fn new(revision: Revision, tree: Tree) -> Self {
-        Self { revision, tree, wrapped: None, commit_pack: None }
+        Self { revision, tree, wrapped: None, other_readings: Vec::new(), commit_pack: None }
     }
 
     fn with_digest(self, expected: Sha256) -> Result<Tree> {
@@ -73,8 +99,8 @@ impl Fetched {
         if found == expected {
             return Ok(self.tree);
         }
-        let wrapped = self.wrapped.filter(|tree| tree.digest() == expected);
-        wrapped.ok_or_else(|| Error::mismatch(Code::SourceMismatch, "the tree digest", expected, found))
+        let fitting = self.wrapped.into_iter().chain(self.other_readings).find(|tree| tree.digest() == expected);
+        fitting.ok_or_else(|| Error::mismatch(Code::SourceMismatch, "the tree digest", expected, found))
     }
 }
 
@@ -95,15 +121,10 @@ impl Fetcher<'_> {
         Ok(Upstream { origin, tree })
     }
 
-    /// Whatever the locations hold for `wanted`. `has_top_folder` gets an archive's tree with and
+    /// Whatever the locations hold for the revision that is asked for. `has_top_folder` gets an archive's tree with and
     /// without its one top folder, and says whether that folder belongs to the tree.
-    pub(crate) fn discover(
-        &self,
-        locations: Vec<String>,
-        wanted: &Revision,
-        has_top_folder: impl Fn(&Tree, &Tree) -> bool,
-    ) -> Result<Upstream> {
-        let asked = Origin { locations, revision: wanted.clone(), tag: None };
+    pub(crate) fn discover(&self, asked: Origin, has_top_folder: impl Fn(&Tree, &Tree) -> bool) -> Result<Upstream> {
+        let wanted = &asked.revision;
         let (revision, tree) = self.try_mirrors(&asked, |Fetched { tree, wrapped, .. }| {
             Ok(wrapped.filter(|wrapped| has_top_folder(wrapped, &tree)).unwrap_or(tree))
         })?;
@@ -117,7 +138,7 @@ impl Fetcher<'_> {
     /// The commit and its directories as a git pack. `None` if no location is a git repository.
     pub(crate) fn commit_pack(&self, Upstream { origin, tree }: &Upstream) -> Result<Option<Vec<u8>>> {
         let mut origin = origin.clone();
-        origin.locations.retain(|location| matches!(location::form(location), Form::Git));
+        origin.locations.retain(|location| matches!(location::form(location, self.base), Form::Git));
         if origin.locations.is_empty() {
             return Ok(None);
         }
@@ -149,7 +170,7 @@ impl Fetcher<'_> {
         for (location, number) in origin.locations.iter().zip(1..) {
             let shown = redact::urls_in(&location::with_revision(location, origin.label()));
             self.progress.say(&format!("Fetching {} from {shown}", origin.label()));
-            let error = match self.fetch_into_cache(location, origin, &accept) {
+            let error = match download::again_if_changed(|| self.fetch_into_cache(location, origin, &accept)) {
                 Ok(found) => return Ok(found),
                 Err(error) => fetch_failure(error, &shown),
             };
@@ -173,17 +194,31 @@ impl Fetcher<'_> {
         let scratch = self.writer.scratch()?;
         let mut pack = PackWriter::create(scratch.path().join("pack"))?;
         let wanted = &origin.revision;
-        let mut fetched = match location::form(location) {
+        // An archive's own checksums show a download that was joined from two versions.
+        let unpack = |pack: &mut PackWriter| {
+            from_archive::unpack(self.open(location, origin.label(), true)?, wanted, scratch.path(), pack)
+        };
+        let mut fetched = match location::form(location, self.base) {
             Form::Sample => sample::fetch(&mut pack)?,
-            Form::Crate(name) => from_crate::fetch(self.cargo_access(), name, wanted, &mut pack)?,
-            Form::Archive => from_archive::unpack(self.open(location, origin.label())?, wanted, &mut pack)?,
-            Form::Git => match location::local_path(location) {
-                Some(path) => from_git::read_local(&self.base.join(path), wanted, &mut pack)?,
-                None => {
-                    require_network(self.offline)?;
-                    from_git::fetch_remote(location, wanted, scratch.path(), &mut pack)?
+            Form::Crate(name) => from_crate::fetch(self.cargo_access(), name, wanted, &mut pack, self.progress)?,
+            Form::Archive => unpack(&mut pack)?,
+            Form::Git => {
+                let git = from_git::Reader {
+                    offline: self.offline,
+                    scratch: scratch.path(),
+                    skipped: &origin.skipped_submodules,
+                };
+                match git.fetch(&from_git::Address::of(location, self.base), wanted, &mut pack) {
+                    Err(error)
+                        if error.code() == Code::Network
+                            && download::is_url(location)
+                            && !location.ends_with(".git") =>
+                    {
+                        unpack(&mut pack).map_err(|_| error)?
+                    }
+                    fetched => fetched?,
                 }
-            },
+            }
         };
         pack.flush()?;
         let revision = fetched.revision.clone();
@@ -200,11 +235,12 @@ impl Fetcher<'_> {
         Ok((revision, tree))
     }
 
-    fn open(&self, location: &str, label: &Revision) -> Result<Stream<'_>> {
+    /// `is_checked` says that a digest will judge the content.
+    fn open(&self, location: &str, label: &Revision, is_checked: bool) -> Result<Stream<'_>> {
         let location = location::with_revision(location, label);
         if download::is_url(&location) {
             require_network(self.offline)?;
-            let download = Download::open(&location, None, self.progress)?;
+            let download = Download::open(&location, Token::for_source(&location)?, is_checked, self.progress)?;
             return Ok(Stream { size: download.total, reader: Box::new(download) });
         }
         let Some(path) = location::local_path(&location) else { fail!(Usage, "expected a path or an http(s) URL") };
@@ -215,7 +251,13 @@ impl Fetcher<'_> {
 
 /// A bundle that is cut is refused. A source that is cut was merely not fetched.
 fn fetch_failure(error: Error, shown: &str) -> Error {
-    if error.code() == Code::DownloadCut { error.with_code(Code::Network) } else { error.within(shown) }
+    if error.code() == Code::DownloadCut {
+        error.with_code(Code::Network)
+    } else if error.to_string().starts_with(shown) {
+        error
+    } else {
+        error.within(shown)
+    }
 }
 
 fn require_network(offline: bool) -> Result<()> {

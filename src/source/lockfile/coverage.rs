@@ -1,8 +1,9 @@
 //! Compares a lock with the workspace's manifests, without a network or a registry index.
 
-use super::{Lockfile, Package, Raise};
+use super::{Lockfile, Package, Raise, manifests};
+use crate::source::tree::Tree;
 use cargo_metadata::{Dependency, Package as Member};
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashSet};
 
 fn locked<'a>(lock: &'a Lockfile, member: &Member) -> Option<&'a Package> {
     let version = member.version.to_string();
@@ -11,12 +12,31 @@ fn locked<'a>(lock: &'a Lockfile, member: &Member) -> Option<&'a Package> {
         .min_by_key(|package| package.version() != version)
 }
 
-pub(crate) fn needed_raises(lock: &Lockfile, members: &[Member]) -> Vec<Raise> {
+/// For the members, and for the other packages of `tree` that the lockfile holds.
+pub(crate) fn needed_raises(lock: &Lockfile, members: &[Member], tree: &Tree) -> Vec<Raise> {
     let mut raises: BTreeMap<(String, String), Vec<String>> = BTreeMap::new();
     for member in members {
         let to = member.version.to_string();
         if let Some(stale) = locked(lock, member).filter(|package| package.version() != to) {
             raises.entry((stale.version().to_owned(), to)).or_default().push(member.name.to_string());
+        }
+    }
+    let names: HashSet<&str> = members.iter().map(|member| member.name.as_str()).collect();
+    let others: Vec<&Package> =
+        lock.packages().filter(|package| package.source.is_none() && !names.contains(package.name.as_str())).collect();
+    let found = if others.is_empty() { Vec::new() } else { manifests::packages_in(tree) };
+    for package in others {
+        let mut fitting: Vec<_> = found.iter().filter(|found| found.name == package.name).collect();
+        // Of several with one name, a member's own dependency is meant.
+        let paths: Vec<_> =
+            members.iter().flat_map(|member| &member.dependencies).filter_map(|wanted| wanted.path.as_ref()).collect();
+        if fitting.len() > 1 {
+            fitting.retain(|found| paths.iter().any(|path| path.ends_with(&found.folder) && !found.folder.is_empty()));
+        }
+        if let [only] = fitting[..]
+            && only.version != package.version()
+        {
+            raises.entry((package.version().to_owned(), only.version.clone())).or_default().push(package.name.clone());
         }
     }
     let raise = |((from, to), mut packages): ((String, String), Vec<String>)| {

@@ -1,6 +1,7 @@
 //! `Cargo.lock`: repairing the members' versions, and proving that nothing else moved.
 
 mod coverage;
+mod manifests;
 mod outside;
 
 pub(crate) use coverage::{gaps, needed_raises};
@@ -19,7 +20,7 @@ use std::{
 };
 use toml::Spanned;
 
-/// Workspace members whose locked version is behind their manifests'.
+/// Packages of the tree whose locked version is behind their manifests'.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub(crate) struct Raise {
@@ -90,10 +91,6 @@ impl Lockfile {
 
     fn packages(&self) -> impl Iterator<Item = &Package> {
         self.by_name.values().flatten()
-    }
-
-    pub(crate) fn checksum_of(&self, name: &str, version: &str) -> Option<&str> {
-        self.named(name).filter(|package| package.version() == version).find_map(|package| package.checksum.as_deref())
     }
 
     fn named(&self, name: &str) -> impl Iterator<Item = &Package> {

@@ -11,6 +11,12 @@ pub(crate) struct OutsidePackage<'a> {
     pub(crate) checksum: Option<&'a str>,
 }
 
+impl OutsidePackage<'_> {
+    pub(crate) fn is_from_default_registry(&self) -> bool {
+        self.source.ends_with("/rust-lang/crates.io-index")
+    }
+}
+
 fn id(package: &Package) -> String {
     format!("{}@{}", package.name, package.version())
 }

@@ -1,6 +1,6 @@
 //! Applies the sections of one mail to a tree.
 
-use super::{Action, Body, Section, hunk, hunk::Hunk, lines};
+use super::{Action, Body, Section, hunk, hunk::Hunk, lines, text::Text};
 use crate::{
     Code, Error, Result,
     base::error::fail,
@@ -115,6 +115,13 @@ fn patched(section: &Section, old: Option<&Entry>) -> Result<Entry> {
             ));
         }
     }
+    let kind = section.new_kind.or(old_kind).unwrap_or(Kind::File);
+    // A rename or a change of mode need not read the file.
+    if let (Some(old), Body::Hunks(hunks)) = (old, &section.body)
+        && hunks.is_empty()
+    {
+        return Ok(old.with_kind(kind));
+    }
     let bytes = old.map(Entry::read).transpose()?.unwrap_or_default();
     let new = match &section.body {
         Body::Binary(binary) => binary.apply(&bytes)?,
@@ -123,7 +130,7 @@ fn patched(section: &Section, old: Option<&Entry>) -> Result<Entry> {
         }
         Body::Hunks(hunks) => apply_hunks(&bytes, hunks)?,
     };
-    Ok(Entry::new(section.new_kind.or(old_kind).unwrap_or(Kind::File), new))
+    Ok(Entry::new(kind, new))
 }
 
 /// An editor that makes a patch's line endings uniform loses those of a file that has CRLF.
@@ -136,13 +143,13 @@ fn wants_crlf(file: &[u8], hunks: &[Hunk]) -> bool {
 }
 
 fn apply_hunks(file: &[u8], hunks: &[Hunk]) -> Result<Vec<u8>> {
-    let offsets = hunk::line_offsets(file);
+    let text = Text::new(file);
     let mut edits = Vec::new();
     for (hunk, number) in hunks.iter().zip(1..) {
-        let stated = offsets.get(hunk.start.saturating_sub(1)).copied();
+        let stated = text.offset_of(hunk.start.saturating_sub(1));
         let places = stated
             .filter(|&offset| hunk.fits_at(file, offset))
-            .map_or_else(|| hunk.places(file), |offset| vec![offset]);
+            .map_or_else(|| hunk.places(&text), |offset| vec![offset]);
         let cause = match places[..] {
             [offset] => {
                 edits.push((offset, &hunk.old[..], &hunk.new[..]));
@@ -156,7 +163,7 @@ fn apply_hunks(file: &[u8], hunks: &[Hunk]) -> Result<Vec<u8>> {
             }
             [] => first_difference(hunk, stated.map_or(&[], |offset| &file[offset..])),
             _ => {
-                let line_of = |offset: &usize| offsets.partition_point(|start| start <= offset);
+                let line_of = |offset: &usize| text.line_at(*offset);
                 format!(
                     "it has moved, and fits at line {} as well as at line {}",
                     line_of(&places[0]),

@@ -1,6 +1,6 @@
 //! git's binary patches: zlib in base 85, holding the new content or a delta from the old.
 //!
-//! diffy's decoder never returns from a cut zlib stream and has no bound on its output, so this is ours.
+//! It is read within bounds: a cut stream ends, and the output has a limit.
 
 use super::Cursor;
 use crate::{Code, Error, Result, source::tree::MAX_FILE_BYTES};

@@ -20,24 +20,28 @@ pub(crate) struct Carried {
     pub(crate) conflicts: Vec<Conflict>,
 }
 
-/// Each patch that `is_kept` accepts by its index, on the new tree and those before it.
-pub(crate) fn carry_series<'a>(
-    patches: &'a [Patch],
+/// Carries each patch that `is_kept` accepts by its index. `visit` gets it with the new tree before it and
+/// the outcome, so that no more than a few trees are held at once.
+pub(crate) fn carry_series(
+    patches: &[Patch],
     is_kept: impl Fn(usize) -> bool,
     old: &Tree,
     new: &Tree,
-) -> Result<Vec<(&'a Patch, Carried)>> {
-    let mut steps: Vec<(&Patch, Carried)> = Vec::new();
+    mut visit: impl FnMut(&Patch, &Tree, Carried) -> Result<()>,
+) -> Result<()> {
     let mut before = old.clone();
+    let mut onto = new.clone();
     for (index, patch) in patches.iter().enumerate() {
         let after = patch.apply(&before)?;
         if is_kept(index) {
-            let onto = steps.last().map_or(new, |(_, carried)| &carried.tree);
-            steps.push((patch, carry(patch, &before, &after, onto)?));
+            let carried = carry(patch, &before, &after, &onto)?;
+            let next = carried.tree.clone();
+            visit(patch, &onto, carried)?;
+            onto = next;
         }
         before = after;
     }
-    Ok(steps)
+    Ok(())
 }
 
 /// `before` and `after` are the old tree around `patch`.
@@ -80,7 +84,7 @@ pub(crate) fn carry(patch: &Patch, before: &Tree, after: &Tree, onto: &Tree) -> 
             }
         }
     }
-    if let Err(error) = carried.tree.check() {
+    if let Err(error) = carried.tree.check_changes(onto) {
         let blocked = conflict(None, "upstream has put something else at that path");
         carried.conflicts.push(Conflict { file: error.to_string(), ..blocked });
         carried.tree = onto.clone();

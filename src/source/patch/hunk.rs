@@ -1,8 +1,7 @@
 //! One hunk: reading it, and finding where it belongs.
 
-use super::{Cursor, landmarks, lines};
+use super::{Cursor, landmarks, lines, text::Text};
 use crate::Result;
-use memchr::memmem;
 
 #[derive(Clone, Default)]
 pub(super) struct Hunk {
@@ -100,17 +99,13 @@ impl Hunk {
     }
 
     /// The first two offsets at which it fits.
-    pub(super) fn places(&self, file: &[u8]) -> Vec<usize> {
+    pub(super) fn places(&self, text: &Text) -> Vec<usize> {
+        let file = text.bytes();
         if self.start <= 1 || !self.ends_in_context {
             let only = if self.start <= 1 { Some(0) } else { file.len().checked_sub(self.old.len()) };
             return only.into_iter().filter(|&offset| self.fits_at(file, offset)).collect();
         }
-        // `find_iter` would miss a place that overlaps the one before it.
-        let needle = [b"\n", &self.old[..]].concat();
-        let finder = memmem::Finder::new(&needle);
-        let next = |from: usize| finder.find(&file[from..]).map(|found| from + found + 1);
-        let inner = std::iter::successors(next(0), |&previous| next(previous));
-        std::iter::once(0).chain(inner).filter(|&offset| self.fits_at(file, offset)).take(2).collect()
+        text.candidates(&self.old).filter(|&offset| self.fits_at(file, offset)).take(2).collect()
     }
 
     pub(super) fn with_crlf(&self) -> Self {
@@ -123,16 +118,6 @@ impl Hunk {
         };
         Self { old: convert(&self.old), new: convert(&self.new), ..*self }
     }
-}
-
-/// The offset of each line, and then of the end.
-pub(super) fn line_offsets(file: &[u8]) -> Vec<usize> {
-    let mut offsets: Vec<usize> =
-        std::iter::once(0).chain(memchr::memchr_iter(b'\n', file).map(|newline| newline + 1)).collect();
-    if offsets.last() != Some(&file.len()) {
-        offsets.push(file.len());
-    }
-    offsets
 }
 
 /// The file with each `(offset, old, new)` replaced. `None` if two of them overlap.

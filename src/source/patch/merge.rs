@@ -6,6 +6,8 @@
 use super::{
     hunk::{self, Hunk},
     lines,
+    text::Text,
+    three_way::{self, Change, Clash},
 };
 use crate::{
     Result,
@@ -14,8 +16,6 @@ use crate::{
 use serde::Serialize;
 
 const CONTEXT: usize = 3;
-/// Long enough not to be taken for a line of the file.
-const MARKER: usize = 23;
 
 /// In rising order of the attention that it needs.
 #[derive(Clone, Copy, Debug, PartialEq, PartialOrd, Eq, Ord, Serialize)]
@@ -76,42 +76,33 @@ pub(super) fn merge_entry(
 }
 
 fn merge_text(base: &[u8], patched: &[u8], upstream: &[u8]) -> Merged<Vec<u8>> {
-    let merged = diffy::MergeOptions::new().set_conflict_marker_length(MARKER).merge_bytes(base, upstream, patched);
-    if merged.as_deref() == Ok(upstream) {
-        return Ok((upstream.to_vec(), Outcome::AlreadyUpstream));
+    let [base, patched, upstream] = [base, patched, upstream].map(Text::new);
+    let changes = three_way::changes(&base, &patched);
+    let merged = three_way::merge(&base, &upstream, &patched, &changes);
+    if merged.as_ref().is_ok_and(|merged| merged == upstream.bytes()) {
+        return Ok((upstream.bytes().to_vec(), Outcome::AlreadyUpstream));
     }
-    let base_offsets = hunk::line_offsets(base);
-    let upstream_offsets = hunk::line_offsets(upstream);
-    let line_of = |offset: usize| upstream_offsets.partition_point(|&start| start <= offset).max(1);
-    let hunks = hunks_between(base, patched);
+    let hunks = with_context(&changes, &base, &patched);
     let mut edits = Vec::new();
     let mut outcome = Outcome::Clean;
     let mut conflicts = Vec::new();
     for hunk in &hunks {
-        let (wide, lead) = widen(hunk, base, &base_offsets);
-        let wide_places = wide.places(upstream);
-        let places = hunk.places(upstream);
-        match wide_places[..] {
-            [offset] => {
-                edits.push((offset + lead, &hunk.old[..], &hunk.new[..]));
-                outcome = outcome.max(if line_of(offset + lead) == hunk.start.max(1) {
-                    Outcome::Clean
-                } else {
-                    Outcome::Moved
-                });
+        let (wide, lead) = widen(hunk, &base);
+        if let [offset] = wide.places(&upstream)[..] {
+            edits.push((offset + lead, &hunk.old[..], &hunk.new[..]));
+            if upstream.line_at(offset + lead) != hunk.start {
+                outcome = Outcome::Moved;
             }
-            _ if places.len() > 1 => {
-                let text =
-                    format!("{}(it also fits at line {})\n", String::from_utf8_lossy(&hunk.old), line_of(places[1]));
-                conflicts.push(Conflict {
-                    text,
-                    ..conflict(Some(line_of(places[0])), "the hunk fits in more than one place")
-                });
-            }
-            _ => {}
+        } else if let [first, second] = hunk.places(&upstream)[..] {
+            let text =
+                format!("{}(it also fits at line {})\n", String::from_utf8_lossy(&hunk.old), upstream.line_at(second));
+            conflicts.push(Conflict {
+                text,
+                ..conflict(Some(upstream.line_at(first)), "the hunk fits in more than one place")
+            });
         }
     }
-    let placed = (edits.len() == hunks.len()).then(|| hunk::splice(upstream, edits)).flatten();
+    let placed = if edits.len() == hunks.len() { hunk::splice(upstream.bytes(), edits) } else { None };
     match (placed, merged) {
         // A hunk that fits only where the merge does not put it has met a twin of its old place.
         (Some(placed), Ok(merged)) if placed != merged => {
@@ -120,79 +111,56 @@ fn merge_text(base: &[u8], patched: &[u8], upstream: &[u8]) -> Merged<Vec<u8>> {
         (Some(placed), Ok(_)) => return Ok((placed, outcome)),
         (None, Ok(merged)) if conflicts.is_empty() => return Ok((merged, Outcome::Merged)),
         (None, Ok(_)) => {}
-        (Some(placed), Err(marked)) if was_only_moved(&marked) => return Ok((placed, Outcome::Moved)),
-        (_, Err(marked)) => conflicts.extend(marked_conflicts(&marked)),
+        // Upstream left nothing where the patched lines were, so it moved them. Had it edited them,
+        // a hunk that fits elsewhere would be fitting a copy.
+        (Some(placed), Err(clashes)) if clashes.iter().all(|clash| clash.upstream.is_empty()) => {
+            return Ok((placed, Outcome::Moved));
+        }
+        (_, Err(clashes)) => conflicts.extend(clashes.iter().map(shown)),
     }
     Err(conflicts)
 }
 
-/// Upstream left nothing where the patched lines were. Had it edited them, a hunk that fits
-/// elsewhere would be fitting a copy.
-fn was_only_moved(marked: &[u8]) -> bool {
-    let opens = [b'<'; MARKER];
-    let parts = [b'|'; MARKER];
-    lines(marked).zip(lines(marked).skip(1)).all(|(line, next)| !line.starts_with(&opens) || next.starts_with(&parts))
-}
-
-fn hunks_between(base: &[u8], patched: &[u8]) -> Vec<Hunk> {
-    use diffy::Line;
-    let diff = diffy::DiffOptions::new().set_context_len(CONTEXT).create_patch_bytes(base, patched);
-    let convert = |found: &diffy::Hunk<[u8]>| {
-        let mut hunk = Hunk { start: found.old_range().start(), ..Hunk::default() };
-        for line in found.lines() {
-            if let Line::Context(text) | Line::Delete(text) = line {
-                hunk.old.extend(*text);
-            }
-            if let Line::Context(text) | Line::Insert(text) = line {
-                hunk.new.extend(*text);
-            }
-            hunk.ends_in_context = matches!(line, Line::Context(_));
-            hunk.has_context |= hunk.ends_in_context;
+/// Changes whose contexts would meet share a hunk.
+fn with_context(changes: &[Change], base: &Text, patched: &Text) -> Vec<Hunk> {
+    let hunk = |group: &[Change]| {
+        let first = &group[0];
+        let last = &group[group.len() - 1];
+        let before = first.old.start.min(CONTEXT);
+        let after = (base.line_count() - last.old.end).min(CONTEXT);
+        Hunk {
+            start: first.old.start - before + 1,
+            old: base.lines(first.old.start - before..last.old.end + after).to_vec(),
+            new: patched.lines(first.new.start - before..last.new.end + after).to_vec(),
+            has_context: before + after > 0 || group.len() > 1,
+            ends_in_context: after > 0,
         }
-        hunk
     };
-    diff.hunks().iter().map(convert).collect()
+    changes.chunk_by(|one, next| next.old.start - one.old.end <= 2 * CONTEXT).map(hunk).collect()
 }
 
 /// The hunk with enough context to fit `base` once, and the bytes that this put before it.
-fn widen(hunk: &Hunk, base: &[u8], offsets: &[usize]) -> (Hunk, usize) {
-    let first = hunk.start.saturating_sub(1);
+fn widen(hunk: &Hunk, base: &Text) -> (Hunk, usize) {
+    let first = hunk.start - 1;
     let end = first + lines(&hunk.old).count();
     let mut wide = hunk.clone();
     let mut lead = 0;
     let mut extra = 1;
     while wide.places(base).len() > 1 {
         let from = first.saturating_sub(extra);
-        let to = (end + extra).min(offsets.len() - 1);
-        (wide.start, wide.old, lead) =
-            (from + 1, base[offsets[from]..offsets[to]].to_vec(), offsets[first] - offsets[from]);
+        wide.start = from + 1;
+        wide.old = base.lines(from..(end + extra).min(base.line_count())).to_vec();
+        lead = base.lines(from..first).len();
         extra *= 2;
     }
     (wide, lead)
 }
 
-fn marked_conflicts(marked: &[u8]) -> Vec<Conflict> {
-    let mut conflicts = Vec::<Conflict>::new();
-    let mut upstream_line = 1;
-    let mut side = b'>';
-    for line in lines(marked) {
-        let marker = b"<|=>".iter().find(|&&mark| line.starts_with(&[mark; MARKER]));
-        side = marker.copied().unwrap_or(side);
-        if marker == Some(&b'<') {
-            conflicts.push(conflict(Some(upstream_line), "upstream and the patch change the same lines"));
-        }
-        upstream_line += usize::from(marker.is_none() && b"<>".contains(&side));
-        let shown = match marker {
-            Some(b'<') => "<<<<<<< new upstream\n".into(),
-            Some(b'|') => "||||||| old upstream\n".into(),
-            Some(b'=') => "=======\n".into(),
-            Some(_) => ">>>>>>> patch\n".into(),
-            None if side == b'>' => continue,
-            None => String::from_utf8_lossy(line),
-        };
-        if let Some(open) = conflicts.last_mut() {
-            open.text += &shown;
-        }
-    }
-    conflicts
+fn shown(clash: &Clash) -> Conflict {
+    let [upstream, base, patched] = [clash.upstream, clash.base, clash.patched].map(|part| {
+        let ending = if part.is_empty() || part.ends_with(b"\n") { "" } else { "\n" };
+        format!("{}{ending}", String::from_utf8_lossy(part))
+    });
+    let text = format!("<<<<<<< new upstream\n{upstream}||||||| old upstream\n{base}=======\n{patched}>>>>>>> patch\n");
+    Conflict { text, ..conflict(Some(clash.line), "upstream and the patch change the same lines") }
 }

@@ -13,6 +13,8 @@ mod landmarks;
 mod merge;
 mod message;
 mod parse;
+mod text;
+mod three_way;
 mod write;
 
 pub(crate) use carry::{Carried, carry, carry_series};
@@ -117,7 +119,7 @@ impl Patch {
             if patched == *tree {
                 fail!(PatchInvalid, "it changes nothing");
             }
-            patched.check()?;
+            patched.check_changes(tree)?;
             Ok(patched)
         };
         apply().map_err(|error| error.within(&self.name))

@@ -3,6 +3,7 @@
 use super::{Entry, Kind, Tree, TreePath};
 use crate::{
     Code, Error, Result,
+    base::error::fail,
     outside::{
         git::{COMMITTER_EMAIL, COMMITTER_NAME, Repository},
         process,
@@ -19,6 +20,13 @@ pub(crate) struct Blob {
     pub(crate) path: TreePath,
     pub(crate) kind: Kind,
     id: String,
+}
+
+#[derive(Default)]
+pub(crate) struct Listing {
+    pub(crate) blobs: Vec<Blob>,
+    /// Each with its commit.
+    pub(crate) submodules: Vec<(TreePath, String)>,
 }
 
 pub(crate) struct Commit {
@@ -39,16 +47,34 @@ impl Commit {
 }
 
 impl Repository {
+    /// Refuses a commit with a submodule.
     pub(crate) fn list(&self, commit: &str) -> Result<Vec<Blob>> {
-        let listing = self.ask(&["ls-tree", "-r", "-z", "--full-tree", commit])?;
-        let blob = |row: &[u8]| {
+        let Listing { blobs, submodules } = self.list_with_submodules(commit)?;
+        match submodules.first() {
+            Some((path, _)) => fail!(Submodule, "{path} is a submodule, whose files are not part of this commit"),
+            None => Ok(blobs),
+        }
+    }
+
+    pub(crate) fn list_with_submodules(&self, commit: &str) -> Result<Listing> {
+        let rows = self.ask(&["ls-tree", "-r", "-z", "--full-tree", commit])?;
+        let mut listing = Listing::default();
+        for row in rows.split(|&byte| byte == 0).filter(|row| !row.is_empty()) {
             let (about, path) = row.split_at(memchr::memchr(b'\t', row).ok_or_else(garbled)?);
             let about = String::from_utf8_lossy(about);
-            let [mode, _, id] = about.split(' ').collect::<Vec<_>>()[..] else { return Err(garbled()) };
+            let [mode, object, id] = about.split(' ').collect::<Vec<_>>()[..] else { return Err(garbled()) };
             let path = TreePath::new(&path[1..])?;
-            Ok(Blob { kind: Kind::from_git_mode(mode.as_bytes(), &path)?, path, id: id.to_owned() })
-        };
-        listing.split(|&byte| byte == 0).filter(|row| !row.is_empty()).map(blob).collect()
+            if object == "commit" {
+                listing.submodules.push((path, id.to_owned()));
+            } else {
+                listing.blobs.push(Blob {
+                    kind: Kind::from_git_mode(mode.as_bytes(), &path)?,
+                    path,
+                    id: id.to_owned(),
+                });
+            }
+        }
+        Ok(listing)
     }
 
     /// Calls `store` with the size and the content of each blob, and makes a tree of what it returns.

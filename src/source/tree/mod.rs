@@ -17,26 +17,35 @@ pub(crate) use pack::PackWriter;
 pub(crate) use path::{TreePath, is_in_git_directory, join};
 
 use entry::Content;
+use imbl::{OrdMap, ordmap::DiffItem};
+use std::ops::Bound;
 
 use crate::{
     Error, Result, Sha256,
     base::{digest::Fields, error::fail},
 };
-use std::{borrow::Cow, collections::BTreeMap};
+use std::borrow::Cow;
 
 pub(crate) const MAX_FILE_BYTES: u64 = 1 << 30;
 pub(crate) const MAX_TREE_BYTES: u64 = 8 << 30;
 const MAX_LINK_BYTES: u64 = 4096;
 const MAX_LINKS_FOLLOWED: usize = 40;
 
-#[derive(Clone, Debug, Default, PartialEq)]
+#[derive(Clone, Debug, Default)]
 pub(crate) struct Tree {
-    entries: BTreeMap<TreePath, Entry>,
+    /// Copies share what they have in common, so a patch costs what it changes and not what the tree holds.
+    entries: OrdMap<TreePath, Entry>,
 }
 
 impl FromIterator<(TreePath, Entry)> for Tree {
     fn from_iter<I: IntoIterator<Item = (TreePath, Entry)>>(entries: I) -> Self {
         Self { entries: entries.into_iter().collect() }
+    }
+}
+
+impl PartialEq for Tree {
+    fn eq(&self, other: &Self) -> bool {
+        self.entries.diff(&other.entries).next().is_none()
     }
 }
 
@@ -103,37 +112,70 @@ impl Tree {
 
     /// The paths at which `other` differs, in order.
     pub(crate) fn changed_paths<'a>(&'a self, other: &'a Self) -> Vec<&'a TreePath> {
-        let mut ours = self.entries.iter().peekable();
-        let mut theirs = other.entries.iter().peekable();
-        let mut changed = Vec::new();
-        while let Some(path) = [ours.peek(), theirs.peek()].into_iter().flatten().map(|(path, _)| *path).min() {
-            if ours.next_if(|(at, _)| *at == path) != theirs.next_if(|(at, _)| *at == path) {
-                changed.push(path);
-            }
-        }
-        changed
+        let path = |change| match change {
+            DiffItem::Add(path, _) | DiffItem::Remove(path, _) | DiffItem::Update { new: (path, _), .. } => path,
+        };
+        self.entries.diff(&other.entries).map(path).collect()
     }
 
-    /// Refuses a tree that a file system can't hold, or with a link that leads out of it.
+    /// Refuses a tree that a file system can't hold.
     pub(crate) fn check(&self) -> Result<()> {
         let mut checked_parent = None;
         for (path, entry) in &self.entries {
             let parent = path.parents().next_back();
-            let is_new_directory = checked_parent != parent;
-            checked_parent = parent;
-            if is_new_directory && let Some(blocker) = path.parents().find(|parent| self.entries.contains_key(*parent))
-            {
-                fail!(PathUnsafe, "{path} lies below {}, which is not a directory", String::from_utf8_lossy(blocker));
+            if checked_parent != parent {
+                self.check_parents(path)?;
+                checked_parent = parent;
+            }
+            if entry.kind == Kind::Link {
+                link_target(path, entry)?;
+            }
+        }
+        Ok(())
+    }
+
+    /// Like `check`, for what differs from a tree that has passed it. A new link must also stay inside.
+    pub(crate) fn check_changes(&self, earlier: &Self) -> Result<()> {
+        for (path, entry) in earlier.changed_paths(self).into_iter().filter_map(|path| self.entries.get_key_value(path))
+        {
+            self.check_parents(path)?;
+            let as_folder = [path.bytes(), b"/"].concat();
+            let next = self.entries.range::<_, [u8]>((Bound::Included(&as_folder[..]), Bound::Unbounded)).next();
+            if let Some((below, _)) = next.filter(|(next, _)| next.bytes().starts_with(&as_folder)) {
+                self.check_parents(below)?;
             }
             if entry.kind == Kind::Link && self.resolve(path.bytes())?.is_none() {
+                let target = link_target(path, entry)?;
                 fail!(
                     PathUnsafe,
                     "the link {path} -> {} does not stay inside the tree",
-                    String::from_utf8_lossy(&entry.read()?)
+                    String::from_utf8_lossy(&target)
                 );
             }
         }
         Ok(())
+    }
+
+    fn check_parents(&self, path: &TreePath) -> Result<()> {
+        match path.parents().find(|parent| self.entries.contains_key(*parent)) {
+            Some(blocker) => {
+                fail!(PathUnsafe, "{path} lies below {}, which is not a directory", String::from_utf8_lossy(blocker))
+            }
+            None => Ok(()),
+        }
+    }
+
+    /// The tree without its links that lead outside, and those links. Only the sandbox may meet them on disk.
+    pub(crate) fn split_off_outside_links(&self) -> (Self, Self) {
+        let leaves = |(path, entry): &(&TreePath, &Entry)| {
+            entry.kind == Kind::Link && !matches!(self.resolve(path.bytes()), Ok(Some(_)))
+        };
+        let outside: Self = self.iter().filter(leaves).map(|(path, entry)| (path.clone(), entry.clone())).collect();
+        let mut inside = self.clone();
+        for path in outside.paths() {
+            inside.remove(path);
+        }
+        (inside, outside)
     }
 
     /// Follows links as the kernel would. `None` if the path leaves the tree.
@@ -149,14 +191,13 @@ impl Tree {
                 b".." => continue,
                 _ => resolved.push(part),
             }
-            let Some(link) = self.lookup(resolved.join(&b'/')).filter(|entry| entry.kind == Kind::Link) else {
+            let Some((place, link)) =
+                self.entries.get_key_value(&resolved.join(&b'/')[..]).filter(|(_, entry)| entry.kind == Kind::Link)
+            else {
                 continue;
             };
-            if link.size > MAX_LINK_BYTES {
-                return Err(Error::over_limit("the target of a link", MAX_LINK_BYTES, "bytes"));
-            }
-            let target = link.read()?;
-            if target.is_empty() || target.starts_with(b"/") || target.contains(&0) {
+            let target = link_target(place, link)?;
+            if target.starts_with(b"/") {
                 return Ok(None);
             }
             followed += 1;
@@ -169,6 +210,17 @@ impl Tree {
         }
         Ok(Some(resolved.join(&b'/')))
     }
+}
+
+fn link_target<'a>(path: &TreePath, link: &'a Entry) -> Result<Cow<'a, [u8]>> {
+    if link.size > MAX_LINK_BYTES {
+        return Err(Error::over_limit("the target of a link", MAX_LINK_BYTES, "bytes"));
+    }
+    let target = link.read()?;
+    if target.is_empty() || target.contains(&0) {
+        fail!(PathUnsafe, "the link {path} has a target that no file system can hold");
+    }
+    Ok(target)
 }
 
 #[cfg(test)]

@@ -88,9 +88,12 @@ impl Tree {
         let rows: Vec<Row> = serde_json::from_slice(&read(index_start, index_end.checked_sub(index_start)?)?).ok()?;
         let entry = |(path, kind, offset, size): Row| {
             let content = Content::Packed { pack: pack.clone(), offset };
+            let unhashed = Entry { kind, digest: Blake3([0; 32]), size, content };
+            let mut hasher = blake3::Hasher::new();
+            unhashed.copy_to(&mut hasher).ok()?;
             Some((
                 TreePath::new(hex::decode(path).ok()?).ok()?,
-                Entry { kind, digest: Blake3::of(read(offset, size)?), size, content },
+                Entry { digest: Blake3(hasher.finalize().into()), ..unhashed },
             ))
         };
         rows.into_iter().map(entry).collect()

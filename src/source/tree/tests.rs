@@ -17,9 +17,11 @@ fn the_digest_matches_the_vector_in_the_manual() {
 }
 
 #[test]
-fn links_may_not_leave_even_through_each_other() {
+fn new_links_may_not_leave_even_through_each_other() {
     assert!(
-        tree(&[("p/a", Kind::Link, "b"), ("p/up", Kind::Link, ".."), ("loop", Kind::Link, "loop")]).check().is_ok()
+        tree(&[("p/a", Kind::Link, "b"), ("p/up", Kind::Link, ".."), ("loop", Kind::Link, "loop")])
+            .check_changes(&Tree::default())
+            .is_ok()
     );
     for escaping in [
         tree(&[("p/l", Kind::Link, "../../x")]),
@@ -27,7 +29,7 @@ fn links_may_not_leave_even_through_each_other() {
         tree(&[("here", Kind::Link, "."), ("out", Kind::Link, "here/..")]),
         tree(&[("l", Kind::Link, "p"), ("l/file", Kind::File, "")]),
     ] {
-        assert_eq!(escaping.check().unwrap_err().code(), crate::Code::PathUnsafe);
+        assert_eq!(escaping.check_changes(&Tree::default()).unwrap_err().code(), crate::Code::PathUnsafe);
     }
 }
 
@@ -49,6 +51,13 @@ proptest! {
     fn digests_are_equal_exactly_when_trees_are(one in any_tree(), other in any_tree()) {
         prop_assert_eq!(one.digest() == other.digest(), one == other);
         prop_assert_eq!(one.changed_paths(&other).is_empty(), one == other);
+    }
+
+    #[test]
+    fn checking_the_changes_finds_what_checking_the_whole_finds(one in any_tree(), other in any_tree()) {
+        let mut both = one.clone();
+        other.iter().for_each(|(path, entry)| both.set(path.clone(), Some(entry.clone())));
+        prop_assert_eq!(both.check_changes(&one).is_ok(), both.check().is_ok());
     }
 
     #[test]

@@ -1,0 +1,170 @@
+//! One GET, through its redirects.
+
+use crate::{
+    Code, Error, Result,
+    outside::{
+        redact,
+        token::{ORIGIN_VARIABLE, Token},
+    },
+};
+use reqwest::{
+    StatusCode, Url,
+    blocking::{Client, Response},
+    dns,
+    header::{self, HeaderValue},
+    redirect,
+};
+use std::{
+    net::ToSocketAddrs,
+    time::{Duration, SystemTime},
+};
+
+const MAX_REDIRECTS: usize = 10;
+const STALL: Duration = Duration::from_secs(30);
+
+pub(super) struct Failure {
+    pub(super) cause: String,
+    /// `None` if trying again can't help.
+    pub(super) retry_after: Option<Duration>,
+    /// In place of the one for the download's stage.
+    pub(super) code: Option<Code>,
+    pub(super) hint: Option<String>,
+}
+
+impl Failure {
+    pub(super) fn last(cause: impl Into<String>) -> Self {
+        Self { cause: cause.into(), retry_after: None, code: None, hint: None }
+    }
+
+    pub(super) fn passing(cause: impl Into<String>) -> Self {
+        Self { retry_after: Some(Duration::ZERO), ..Self::last(cause) }
+    }
+
+    pub(super) fn changed() -> Self {
+        Self { code: Some(Code::DownloadChanged), ..Self::last("the file changed on the server") }
+    }
+}
+
+pub(super) struct Requester {
+    client: Client,
+    pub(super) url: Url,
+    token: Option<Token>,
+}
+
+impl Requester {
+    pub(super) fn new(address: &str, token: Option<Token>) -> Result<Self> {
+        let url = Url::parse(address)
+            .map_err(|error| Error::new(Code::Usage, format!("{}: {error}", redact::urls_in(address))))?;
+        #[allow(deprecated, reason = "ring lacks post-quantum key exchange; what is fetched is trusted by its digest")]
+        let provider = rustls::crypto::ring::default_provider();
+        _ = provider.install_default();
+        let is_plain = url.scheme() == "http";
+        let builder = || {
+            let agent = concat!("gateway-install/", env!("CARGO_PKG_VERSION"));
+            let builder = Client::builder()
+                .user_agent(agent)
+                .redirect(redirect::Policy::none())
+                .timeout(STALL)
+                .dns_resolver(std::sync::Arc::new(InPlace));
+            // A proxy could read a token that goes over plain HTTP.
+            if token.is_some() && is_plain { builder.no_proxy() } else { builder }
+        };
+        let client = match builder().build() {
+            // A minimal image has no certificates, and plain HTTP needs none.
+            Err(_) if is_plain => builder().tls_certs_only([]).build(),
+            built => built,
+        };
+        let client = client.map_err(|error| Error::new(Code::Network, causes(&error)).caused_by(error))?;
+        Ok(Self { client, url, token })
+    }
+
+    /// From `offset` on, if the file is still the one that `validator` names.
+    pub(super) fn get(&self, offset: u64, validator: Option<&HeaderValue>) -> Result<Response, Failure> {
+        let mut url = self.url.clone();
+        let mut token = self.token.as_ref();
+        for _ in 0..=MAX_REDIRECTS {
+            // GitHub's API gives an asset's description to any client that would also take something else.
+            let is_asset = url.path().contains("/releases/assets/");
+            let accepted = if is_asset { "application/octet-stream" } else { "application/octet-stream, */*;q=0.9" };
+            let mut request = self.client.get(url.clone()).header(header::ACCEPT, accepted);
+            match token.and_then(|token| token.for_url(&url)) {
+                Some(secret) => request = request.bearer_auth(secret),
+                // Once a redirect has led away, another origin chooses the addresses.
+                None => token = None,
+            }
+            if offset > 0 {
+                request = request.header(header::RANGE, format!("bytes={offset}-"));
+                if let Some(validator) = validator {
+                    request = request.header(header::IF_RANGE, validator);
+                }
+            }
+            let response = request.send().map_err(|error| Failure::passing(causes(&error.without_url())))?;
+            let location = response.headers().get(header::LOCATION).filter(|_| response.status().is_redirection());
+            let Some(location) = location else { return self.judge(response) };
+            url = match url.join(&String::from_utf8_lossy(location.as_bytes())) {
+                Ok(next) if next.scheme() == "https" || next.scheme() == url.scheme() => next,
+                _ => return Err(Failure::last("it redirects to an invalid or less secure address")),
+            };
+        }
+        Err(Failure::last(format!("it redirects more than {MAX_REDIRECTS} times")))
+    }
+
+    fn judge(&self, response: Response) -> Result<Response, Failure> {
+        let status = response.status();
+        let answered = format!("the server answered {status}");
+        let asked = retry_after(&response);
+        let about_token = match self.token {
+            Some(_) => "the token may read it".to_owned(),
+            None => format!(
+                "if it is private, set GATEWAY_TOKEN and {ORIGIN_VARIABLE}={}",
+                self.url.origin().ascii_serialization()
+            ),
+        };
+        let is_busy =
+            status.is_server_error() || matches!(status, StatusCode::TOO_MANY_REQUESTS | StatusCode::REQUEST_TIMEOUT);
+        let (failure, hint) = match (status, asked) {
+            (StatusCode::OK | StatusCode::PARTIAL_CONTENT, _) => return Ok(response),
+            (StatusCode::RANGE_NOT_SATISFIABLE, _) => return Err(Failure::changed()),
+            (_, Some(pause)) if is_busy || status == StatusCode::FORBIDDEN => {
+                let cause = format!("{answered}, and asks for a pause of {} seconds", pause.as_secs());
+                (Failure { retry_after: Some(pause), ..Failure::last(cause) }, "Try again after that pause.".to_owned())
+            }
+            _ if is_busy => (Failure::passing(answered), "The server is busy or broken. Try again later.".to_owned()),
+            (StatusCode::NOT_FOUND | StatusCode::GONE, _) => (
+                Failure::last(answered),
+                format!("The file was not found. Check the path and the revision in the address, and {about_token}."),
+            ),
+            (StatusCode::UNAUTHORIZED | StatusCode::FORBIDDEN, _) => {
+                (Failure::last(answered), format!("Check the login, and {about_token}."))
+            }
+            _ => return Err(Failure::last(answered)),
+        };
+        Err(Failure { hint: Some(hint), ..failure })
+    }
+}
+
+/// In seconds or as a date. A date is measured by the server's own clock, where it tells that.
+fn retry_after(response: &Response) -> Option<Duration> {
+    let text = |name| response.headers().get(name)?.to_str().ok().map(str::trim);
+    let asked = text(header::RETRY_AFTER)?;
+    if let Ok(seconds) = asked.parse() {
+        return Some(Duration::from_secs(seconds));
+    }
+    let now = text(header::DATE).and_then(|date| httpdate::parse_http_date(date).ok()).unwrap_or_else(SystemTime::now);
+    Some(httpdate::parse_http_date(asked).ok()?.duration_since(now).unwrap_or_default())
+}
+
+/// Looks names up on the client's own thread. The default starts another, and panics if it can't.
+struct InPlace;
+
+impl dns::Resolve for InPlace {
+    fn resolve(&self, name: dns::Name) -> dns::Resolving {
+        Box::pin(async move { Ok(Box::new((name.as_str(), 0).to_socket_addrs()?) as dns::Addrs) })
+    }
+}
+
+pub(super) fn causes(error: &dyn std::error::Error) -> String {
+    let chain: Vec<String> =
+        std::iter::successors(Some(error), |error| (*error).source()).map(ToString::to_string).collect();
+    redact::urls_in(&chain.join(": "))
+}
