@@ -3,6 +3,7 @@
 #[path = "../harness/mod.rs"]
 mod harness;
 
+mod archives;
 mod builds;
 mod bundles;
 mod checks;
@@ -11,6 +12,7 @@ mod exactness;
 mod exec;
 mod formats;
 mod install;
+mod launches;
 mod layout;
 mod library;
 mod locks;
@@ -19,8 +21,11 @@ mod pins;
 mod porting;
 mod probes;
 mod races;
+mod repositories;
 mod reuse;
+mod safety;
 mod sandbox;
+mod servers;
 mod sources;
 mod startable;
 mod terminal;

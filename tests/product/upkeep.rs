@@ -73,7 +73,7 @@ fn an_executor_outlives_its_host() {
         "read line; echo '{\"id\":\"initialize\"}'; read line; echo '{\"id\":\"thread/start\"}'; exec sleep 100",
     );
     let old = world.ok("adopt dist --bin sdk --sdk-rev 1");
-    let mut host = Peer::start(&mut rust_host(&world));
+    let mut host = Peer::start(&mut world.program(example("host")));
     let pid = host.say("open")["pid"].to_string();
     host.child.kill().unwrap();
     drop(host);
@@ -85,24 +85,10 @@ fn an_executor_outlives_its_host() {
     assert!(!path_of(&old, "path").exists());
 }
 
-fn rust_host(world: &World) -> std::process::Command {
-    let mut build = std::process::Command::new(env!("CARGO"));
-    // Build scripts watch the variables that cargo sets for a test, and would run again.
-    for (name, _) in
-        std::env::vars().filter(|(name, _)| name.starts_with("CARGO_PKG_") || name.starts_with("CARGO_MANIFEST_"))
-    {
-        build.env_remove(name);
-    }
-    let messages =
-        stdout(build.args(["build", "--offline", "--example=host", "--message-format=json"]).current_dir(CHECKOUT));
-    let artifacts = messages.lines().map(|line| serde_json::from_str::<Value>(line).unwrap());
-    world.program(artifacts.filter_map(|message| Some(message["executable"].as_str()?.to_owned())).next_back().unwrap())
-}
-
 #[test]
 fn the_rust_example_keeps_a_chat_open_across_an_upgrade() {
     let world = World::new();
-    check_example_host(&world, &mut rust_host(&world));
+    check_example_host(&world, &mut world.program(example("host")));
 }
 
 #[test]

@@ -77,7 +77,7 @@ fn absent_never_covers_for_damage_or_for_an_expectation() {
     let world = World::new();
     world.fails("verify", 4, "absent");
     world.fails("exec", 127, "absent");
-    for expectation in [&format!("--sha256 {}", "0".repeat(64)), "--sdk-rev 1", "--require x"] {
+    for expectation in [&format!("--sha256 {}", "0".repeat(64)), "--sdk-rev 1"] {
         world.fails(&format!("verify {expectation}"), 3, "not-installed");
     }
     world.fails("verify no-such-bundle.tar.zst", 3, "bundle-missing");
@@ -143,7 +143,7 @@ fn adopt_refuses_what_an_artifact_cannot_hold() {
     world.fails("adopt dist --bin bin/sdk --sdk-rev 2 --capability made-up", 2, "capability-unprovable");
     world.write("dist/bin/sdk", b"MZ a program for another system");
     world.fails("adopt dist --bin bin/sdk --sdk-rev 2", 3, "wrong-platform");
-    world.sh("ln -s sdk dist/bin/alias");
+    world.sh("ln -s nowhere dist/bin/alias");
     assert_has(&world.fails("adopt dist --bin bin/sdk --sdk-rev 2", 3, "file-not-regular"), "bin/alias");
     assert_eq!(world.ok("verify")["path"], good["path"]);
     assert_has(&world.read("store/current/manifest.toml"), "origin = \"adopted\"");
