@@ -22,10 +22,13 @@ use crate::{
         fetch::{Fetcher, Upstream},
         lockfile::{self, LockfilePath, Raise},
         patch::{self, Outcome, Patch},
-        tree::{self, Tree, git::Commit},
+        tree::{self, Tree, git::Commit, git_files},
     },
 };
-use std::path::{Path, PathBuf};
+use std::{
+    path::{Path, PathBuf},
+    thread,
+};
 
 const BASE: &str = "upstream";
 const BRANCH: &str = "patches";
@@ -114,7 +117,7 @@ fn claim(directory: &Path) -> Result<()> {
 }
 
 fn new_base(fetcher: &Fetcher, pin: &Pin, old_tree: &Tree, onto: Onto) -> Result<Base> {
-    let upstream = upstream::other_revision(fetcher, pin, old_tree, onto.sources, onto.revision, &[])?;
+    let upstream = upstream::other_revision(fetcher, pin, || Ok(old_tree.clone()), onto.sources, onto.revision, &[])?;
     let workspace = Workspace::find(fetcher.cargo_access(), &upstream.tree, None, &pin.build, &[])?;
     let locked = LockfilePath::of(&workspace.folder)?.parse(&upstream.tree)?;
     Ok(Base {
@@ -156,15 +159,13 @@ fn write_repository(
     directory: &Path,
 ) -> Result<CheckedOut> {
     let Base { upstream, workspace, raises } = new.unwrap_or(old);
-    let repository = Repository::init(directory, &[&format!("--initial-branch={BRANCH}")])?;
+    let repository = Repository::init(directory, &["--object-format=sha1", &format!("--initial-branch={BRANCH}")])?;
     let directory = fs_err::canonicalize(directory)?;
     // The bytes in the work tree are the bytes that are built, whatever upstream's attributes say.
     fs_err::create_dir_all(directory.join(".git/info"))?;
     fs_err::write(directory.join(".git/info/attributes"), "* -text -ident -filter -working-tree-encoding\n")?;
     fs_err::write(directory.join(".git/info/exclude"), format!("/{}/\n", tree::join(workspace, "target")))?;
-    repository.import(commits)?;
-    let has_patches = commits.iter().any(|commit| commit.branch == BRANCH);
-    repository.run(&["reset", "--quiet", "--hard", if has_patches { BRANCH } else { commits[0].branch }, "--"])?;
+    fill(&repository, &directory, commits)?;
 
     let origin = &upstream.origin;
     let state = State {
@@ -183,6 +184,30 @@ fn write_repository(
         None => None,
     };
     Ok(CheckedOut { workspace: directory.join(workspace), revision: state.revision, directory, stopped })
+}
+
+/// Stores the commits, and checks out the last of the patches.
+fn fill(repository: &Repository, directory: &Path, commits: &[Commit]) -> Result<()> {
+    let head = commits.iter().rfind(|commit| commit.branch == BRANCH).unwrap_or(&commits[0]);
+    let store = || {
+        let contents = commits.iter().flat_map(|commit| {
+            let changed = head.tree.changed_paths(&commit.tree);
+            changed.into_iter().filter_map(|path| commit.tree.get(path))
+        });
+        let ids =
+            git_files::write_pack(&directory.join(".git"), head.tree.iter().map(|(_, entry)| entry).chain(contents))?;
+        repository.import_on(commits, &ids).map(|()| ids)
+    };
+    let ids = thread::scope(|scope| {
+        let storing = thread::Builder::new().spawn_scoped(scope, store)?;
+        let written = head.tree.write_to(directory);
+        let ids = storing.join().expect("storing does not panic");
+        written.and(ids)
+    })?;
+    if head.branch != BRANCH {
+        repository.run(&["branch", BRANCH, head.branch])?;
+    }
+    git_files::write_index(directory, &head.tree, &ids)
 }
 
 /// Starts an ordinary rebase. It also stops where git would guess and `pin --like` would not.

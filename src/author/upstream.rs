@@ -17,7 +17,7 @@ use crate::{
 pub(super) fn other_revision(
     fetcher: &Fetcher,
     old: &Pin,
-    old_tree: &Tree,
+    old_tree: impl Fn() -> Result<Tree>,
     sources: &[String],
     wanted: &Revision,
     also_skipped: &[RelativePath],
@@ -43,7 +43,9 @@ pub(super) fn other_revision(
             old.label()
         );
     }
-    let shared_with_old = |tree: &Tree| tree.paths().filter(|path| old_tree.contains(path)).count();
     let asked = Origin { locations, revision: wanted.clone(), tag: None, skipped_submodules };
-    fetcher.discover(asked, |wrapped, inner| shared_with_old(wrapped) > shared_with_old(inner))
+    fetcher.discover(asked, |wrapped, inner| {
+        let shared = |tree: &Tree, old: &Tree| tree.paths().filter(|path| old.contains(path)).count();
+        old_tree().is_ok_and(|old| shared(wrapped, &old) > shared(inner, &old))
+    })
 }

@@ -19,7 +19,7 @@ use crate::{
     },
 };
 use cargo_metadata::{Metadata, Package, Target};
-use std::path::Path;
+use std::{collections::BTreeSet, path::Path};
 
 pub(crate) struct Workspace {
     /// Empty for the tree's root.
@@ -95,8 +95,7 @@ impl Workspace {
             process::stdout_of(metadata.args(["--no-deps", "--format-version=1"]), b"", "reading the workspace")
         };
         let output = ask(&tree.outline()).or_else(|_| ask(tree))?;
-        let metadata: Metadata = serde_json::from_slice(&output)
-            .map_err(|error| Error::new(Code::ToolFailed, format!("cargo metadata: {error}")))?;
+        let metadata = parse(&output)?;
         // A member that carries a lock of its own is not the workspace.
         let root = metadata.workspace_root.strip_prefix(cargo.tree()).map(|root| root.as_str());
         match root {
@@ -117,7 +116,25 @@ impl Workspace {
         Ok(fs_err::read(cargo.tree().join(&self.folder).join("Cargo.lock"))?)
     }
 
-    /// Refuses a profile or a feature that cargo would not know.
+    /// The names of the packages that have a build script. `with_outside` downloads all that the lock holds.
+    pub(super) fn with_build_script(&self, tree: &Tree, with_outside: bool) -> Result<BTreeSet<String>> {
+        let mut packages = self.members.clone();
+        if with_outside {
+            let cargo = &self.cargo;
+            cargo.share_downloads()?;
+            put_tree(cargo, tree, &self.folder)?;
+            let mut metadata = cargo.in_workspace("metadata", &self.folder);
+            packages = parse(
+                &cargo
+                    .run(metadata.args(["--locked", "--all-features", "--format-version=1"]), "reading the packages")?,
+            )?
+            .packages;
+        }
+        let has_script = |package: &Package| package.targets.iter().any(Target::is_custom_build);
+        Ok(packages.into_iter().filter(has_script).map(|package| package.name.to_string()).collect())
+    }
+
+    /// Refuses an executable, a profile or a feature that cargo would not know.
     pub(super) fn check_settings(&self, build: &Build, tree: &Tree) -> Result<()> {
         let manifest = tree.read(join(&self.folder, "Cargo.toml"))?.unwrap_or_default();
         let manifest = String::from_utf8_lossy(&manifest).parse::<toml::Table>().unwrap_or_default();
@@ -129,6 +146,11 @@ impl Workspace {
         let is_by_variable = build.env.keys().any(|name| name.starts_with("CARGO_PROFILE_"));
         if !is_defined && !is_by_variable && !["dev", "release", "test", "bench"].contains(&profile) {
             fail!(PinInvalid, "the source has no profile {profile}");
+        }
+        for Executable { name, package, .. } in &build.executables {
+            if !self.bins().any(|(member, bin)| **member.name == **package && bin.name == **name) {
+                fail!(ExecutableUnclear, "the source has no executable {name} in a package {package}");
+            }
         }
         let is_built =
             |member: &&Package| build.executables.iter().any(|executable| *executable.package == **member.name);
@@ -165,7 +187,7 @@ impl Workspace {
         crate_name: Option<&str>,
     ) -> Result<String> {
         build.workspace = if self.folder.is_empty() { None } else { Some(self.folder.parse()?) };
-        let choices = || list(self.bins().map(|(_, bin)| &bin.name).collect::<std::collections::BTreeSet<_>>());
+        let choices = || list(self.bins().map(|(_, bin)| &bin.name).collect::<BTreeSet<_>>());
         let mut names: Vec<Name> = if asked.is_empty() {
             build.executables.iter().map(|known| known.name.clone()).collect()
         } else {
@@ -210,6 +232,10 @@ impl Workspace {
         }
         Ok(versions.swap_remove(0))
     }
+}
+
+fn parse(metadata: &[u8]) -> Result<Metadata> {
+    serde_json::from_slice(metadata).map_err(|error| Error::new(Code::ToolFailed, format!("cargo metadata: {error}")))
 }
 
 fn put_tree(cargo: &Cargo, tree: &Tree, workspace: &str) -> Result<()> {

@@ -88,6 +88,8 @@ codes! {
         "Name it with `--bin`. The first one is the main executable.";
     CapabilityUnprovable = "capability-unprovable", Usage, "A capability has neither a probe nor a check.",
         "Use a built-in capability, or add a `[[check]]` with that `capability` to the pin.";
+    RunnerMissing = "runner-missing", Refused, "Another platform's executable can't be run here, so its capabilities and checks can't be shown.",
+        "Set `runner` under [target.TRIPLE] in the pin, give `adopt` a --runner, or do it on that platform.";
     KeyInvalid = "key-invalid", Usage, "A key can't be read.",
         "Give an Ed25519 key in PEM, as `gateway-install keygen` or OpenSSL writes it.";
     ConfigInvalid = "config-invalid", Usage, "The host's configuration has no canonical JSON form.",
@@ -125,7 +127,7 @@ codes! {
     CapabilityMissing = "capability-missing", Refused, "The artifact lacks a required capability.",
         "Install a build whose pin declares it.";
     WrongPlatform = "wrong-platform", Refused, "The artifact is for another platform.",
-        "Install a build for this platform.";
+        "Install a build for this platform, or name the other one with --target.";
     CannotStart = "cannot-start", Refused, "This machine lacks a loader, a library or a symbol version that the artifact needs.",
         "Install what it names, or build on an older system or for a static target.";
     FileMissing = "file-missing", Refused, "A file that the manifest lists is missing.",
@@ -170,6 +172,8 @@ codes! {
         "Check that its paths start at the source's root. To mend a pinned patch with git, undo edits to its file and use `gateway-install checkout`.";
     PatchConflict = "patch-conflict", Refused, "A patch conflicts with the new revision.",
         "Resolve it in a tree from `gateway-install checkout --like`.";
+    Outdated = "outdated", Refused, "`outdated --check` found a release that is not pinned.",
+        "Move to it with `gateway-install pin --like OLD --latest --replace`.";
     LockInvalid = "lock-invalid", Refused, "Cargo.lock can't be read or repaired.",
         "Mend it with a patch.";
     LockStale = "lock-stale", Refused, "Cargo.lock lacks what the manifests ask for.",

@@ -20,6 +20,7 @@ const PIN_EXAMPLES: &str = "Examples:
   gateway-install pin --sdk-rev v1.2.0 --source <git URL> --patch fix.patch   a first pin
   gateway-install pin --sdk-rev v1.2.0                                        after an edit
   gateway-install pin --sdk-rev v1.3.0 --like v1.2.0                          a new revision
+  gateway-install pin --like v1.2.0 --latest --replace                        the newest, in place
   gateway-install pin --sdk-rev v1.3.0 --from-checkout work                   after work in git";
 
 /// Builds a pinned, patched SDK, and runs only the bytes that were verified.
@@ -39,6 +40,9 @@ pub(super) struct Arguments {
     /// Build from nothing, even if the pin is installed
     #[arg(long, conflicts_with = "from")]
     pub(super) build: bool,
+    /// Install it without making it current
+    #[arg(long)]
+    pub(super) no_use: bool,
     #[command(flatten)]
     pub(super) global: Global,
 }
@@ -89,6 +93,9 @@ pub(super) struct Expectations {
     /// A capability that the artifact must have (repeatable)
     #[arg(long, value_name = "CAPABILITY")]
     pub(super) require: Vec<String>,
+    /// The Rust target to build for or to select [default: this machine]
+    #[arg(long, value_name = "TRIPLE")]
+    pub(super) target: Option<Name>,
 }
 
 #[derive(Subcommand)]
@@ -99,6 +106,19 @@ pub(super) enum Command {
     /// Write the patched tree as a git repository, with one commit for each patch
     #[command(after_help = "Example:\n  gateway-install checkout --sdk-rev v1.3.0 --like v1.2.0 work")]
     Checkout(Checkout),
+    /// Show the project's pins
+    List,
+    /// Remove a pin, and the patches that no other pin needs
+    Unpin {
+        /// Its revision or tag
+        #[arg(value_name = "X")]
+        revision: Revision,
+    },
+    /// Show upstream's newer releases, and whether the patches still apply
+    Outdated(Outdated),
+    /// Compare two pins, installed artifacts or bundles
+    #[command(after_help = "Example:\n  gateway-install diff v1.2.0 v1.3.0 --markdown")]
+    Diff(Diff),
     /// Record prebuilt files as an artifact, and make it current
     #[command(after_help = "Example:\n  gateway-install adopt ./dist --bin bin/sdk --sdk-rev 1.2.0")]
     Adopt(Adopt),
@@ -154,16 +174,22 @@ pub(super) enum Command {
 #[derive(Args)]
 pub(super) struct Pin {
     /// The commit, tag or version to pin
-    #[arg(long, value_name = "X")]
-    pub(super) sdk_rev: Revision,
+    #[arg(long, value_name = "X", required_unless_present = "latest")]
+    pub(super) sdk_rev: Option<Revision>,
+    /// With --like, take upstream's newest stable release
+    #[arg(long, requires = "like", conflicts_with_all = ["sdk_rev", "sources"])]
+    pub(super) latest: bool,
+    /// Move the old pin to the new revision, in place of adding one beside it
+    #[arg(long, requires = "earlier")]
+    pub(super) replace: bool,
     /// A git URL or path, an archive's URL or path with {rev} for the revision, or crate:NAME; repeat it for mirrors
     #[arg(long = "source", value_name = "S")]
     pub(super) sources: Vec<String>,
     /// Carry the settings and patches of this pin forward
-    #[arg(long, value_name = "OLD")]
+    #[arg(long, value_name = "OLD", group = "earlier")]
     pub(super) like: Option<Revision>,
     /// Take the patches from the commits of this checkout
-    #[arg(long, value_name = "DIR", conflicts_with_all = ["like", "sources", "dropped"])]
+    #[arg(long, value_name = "DIR", group = "earlier", conflicts_with_all = ["like", "sources", "dropped"])]
     pub(super) from_checkout: Option<PathBuf>,
     /// An executable to build; the first is the main one (repeatable)
     #[arg(long = "bin", value_name = "NAME")]
@@ -177,6 +203,9 @@ pub(super) struct Pin {
     /// A submodule that the build does not need, with --source or --like (repeatable)
     #[arg(long = "skip-submodule", value_name = "PATH", conflicts_with = "from_checkout")]
     pub(super) skipped_submodules: Vec<RelativePath>,
+    /// A target to add, with a digest of each file that has {target} in its address (repeatable)
+    #[arg(long = "target", value_name = "TRIPLE")]
+    pub(super) targets: Vec<Name>,
     /// A capability that each build must show (repeatable)
     #[arg(long = "capability", value_name = "NAME")]
     pub(super) capabilities: Vec<Name>,
@@ -211,6 +240,27 @@ pub(super) struct Checkout {
 }
 
 #[derive(Args)]
+pub(super) struct Outdated {
+    /// Only this pin
+    #[arg(long, value_name = "X")]
+    pub(super) sdk_rev: Option<Revision>,
+    /// Exit with status 3 if the newest release is not pinned
+    #[arg(long)]
+    pub(super) check: bool,
+}
+
+#[derive(Args)]
+pub(super) struct Diff {
+    /// A pin's revision or file, an installed artifact's revision or checksum, a bundle, or an artifact's directory
+    pub(super) old: String,
+    /// The same
+    pub(super) new: String,
+    /// Write it for a pull request
+    #[arg(long)]
+    pub(super) markdown: bool,
+}
+
+#[derive(Args)]
 pub(super) struct Start {
     /// The provider id that switches the patches on [default: gateway]
     #[arg(long, value_name = "ID")]
@@ -221,6 +271,9 @@ pub(super) struct Start {
     /// The variable that names the SDK's home [default: CODEX_HOME]
     #[arg(long, value_name = "NAME")]
     pub(super) home_variable: Option<Variable>,
+    /// The command that runs another platform's executable, cut at spaces [default: the pin's]
+    #[arg(long, value_name = "COMMAND")]
+    pub(super) runner: Option<String>,
     /// The executable's arguments; probes default to app-server, and a bare -- means none
     #[arg(last = true)]
     pub(super) args: Vec<String>,
@@ -240,6 +293,9 @@ pub(super) struct Adopt {
     /// A capability that it must show (repeatable)
     #[arg(long = "capability", value_name = "NAME")]
     pub(super) capabilities: Vec<Name>,
+    /// Install it without making it current
+    #[arg(long)]
+    pub(super) no_use: bool,
     /// The SDK's name [default: the executable's]
     #[arg(long)]
     pub(super) name: Option<Name>,
@@ -318,4 +374,7 @@ pub(super) struct Export {
     /// The .tar.zst to write
     #[arg(long, value_name = "FILE")]
     pub(super) out: PathBuf,
+    /// Also write the symbols that the build stripped, as this .tar.zst
+    #[arg(long, value_name = "FILE")]
+    pub(super) symbols: Option<PathBuf>,
 }

@@ -6,11 +6,13 @@ use crate::{
     author::{
         checkout,
         checkout::Onto,
+        outdated::Surveyor,
         pinning,
         pinning::{PatchReport, Pinned, Start},
     },
-    base::{error::fail, scratch::Scratch},
+    base::{error::fail, platform, scratch::Scratch},
     install::Context,
+    outside::binary::Binary,
     probe,
     probe::Capability,
     project::Project,
@@ -20,6 +22,8 @@ use crate::{
 pub(super) fn pin(context: &Context, project: &Project, args: args::Pin, report: &mut Report) -> Result<()> {
     let args::Pin {
         sdk_rev,
+        latest: _,
+        replace,
         sources,
         like,
         from_checkout,
@@ -27,12 +31,28 @@ pub(super) fn pin(context: &Context, project: &Project, args: args::Pin, report:
         patches,
         dropped,
         skipped_submodules,
+        targets,
         capabilities,
         name,
         workspace,
         check,
         resolve,
     } = args;
+    let writer = context.writer()?;
+    let fetcher = context.fetcher(&writer, project);
+    let revision = match sdk_rev {
+        Some(revision) => revision,
+        None => {
+            let old = project.get(like.as_deref().unwrap_or_default())?;
+            let Some(latest) = Surveyor::new(&fetcher).latest(&old.pin)? else {
+                context.progress.say(&format!("{} is the newest release", old.pin.label()));
+                report.set("patches", [(); 0]);
+                show_pinned(&Pinned { pin: old.pin, path: old.path }, false, report);
+                return Ok(());
+            };
+            latest
+        }
+    };
     let start = match (from_checkout, like) {
         (Some(directory), _) => Start::Checkout { directory },
         (None, Some(old)) => Start::Like { old, sources, dropped },
@@ -46,9 +66,10 @@ pub(super) fn pin(context: &Context, project: &Project, args: args::Pin, report:
         }
     };
     let request = pinning::Request {
-        revision: sdk_rev,
+        revision,
         start,
         skipped_submodules,
+        targets,
         patches,
         bins,
         capabilities,
@@ -56,12 +77,19 @@ pub(super) fn pin(context: &Context, project: &Project, args: args::Pin, report:
         workspace,
         check_only: check,
         resolve,
+        replace,
     };
     let mut carried = Vec::new();
-    let writer = context.writer()?;
-    let pinned = pinning::pin(&context.fetcher(&writer, project), project, &request, &mut carried);
+    let texts = project.pin_texts().ok();
+    let pinned = pinning::pin(&fetcher, project, &request, &mut carried);
     show_carried(&carried, report);
-    let Pinned { pin, path } = pinned?;
+    show_pinned(&pinned?, project.pin_texts().ok() != texts, report);
+    Ok(())
+}
+
+fn show_pinned(Pinned { pin, path }: &Pinned, changed: bool, report: &mut Report) {
+    report.set("changed", changed);
+    report.set("tag", &pin.tag);
     report.field("sdk_rev", &pin.revision);
     report.field("name", &pin.name);
     report.field("version", &pin.version);
@@ -74,7 +102,6 @@ pub(super) fn pin(context: &Context, project: &Project, args: args::Pin, report:
     if let Some(path) = path {
         report.field("pin", path.display());
     }
-    Ok(())
 }
 
 fn show_carried(carried: &[PatchReport], report: &mut Report) {
@@ -129,20 +156,24 @@ pub(super) fn checkout(context: &Context, project: &Project, args: args::Checkou
 
 pub(super) fn probe(context: &Context, project: &Project, args: args::Probe, report: &mut Report) -> Result<()> {
     probe::check_provable(&args.capabilities, &[])?;
-    let (mut launch, grants) = match &args.sdk_rev {
-        Some(wanted) => project.get(wanted).map(|found| (found.pin.launch, found.pin.build.sandbox))?,
-        None => Default::default(),
-    };
+    let pin = args.sdk_rev.as_ref().map(|wanted| project.get(wanted)).transpose()?.map(|found| found.pin);
+    let (mut launch, grants) =
+        pin.as_ref().map(|pin| (pin.launch.clone(), pin.build.sandbox.clone())).unwrap_or_default();
+    let runner = args.start.runner();
     args.start.apply_to(&mut launch)?;
     let on_path = || which::which(&args.executable).ok().filter(|_| !args.executable.exists());
     let executable = std::path::absolute(on_path().as_ref().unwrap_or(&args.executable))?;
-    let subject = probe::Subject { executable, launch };
+    // What can't be read is left for the probe to explain.
+    let target = Binary::read(&executable).map_or_else(|_| platform::host(), |binary| binary.platform());
+    let runner = runner.or_else(|| Some(pin?.runner(&target))).unwrap_or_default();
+    probe::check_runnable(&target, &runner)?;
+    let subject = probe::Subject { executable, launch, runner };
     let transcripts = args.transcripts.as_deref();
     let options = probe::Options { transcripts, keeps_passing: transcripts.is_some(), control: args.control };
     let sandbox = context.sandbox(project, &grants)?;
     let bench = probe::Bench {
         sandbox: &sandbox,
-        readable: sandbox.package_of(&subject.executable),
+        readable: [sandbox.package_of(&subject.executable), subject.runner_files(&sandbox)?].concat(),
         timeout: context.probe_timeout,
     };
     let mut findings = probe::Findings::default();

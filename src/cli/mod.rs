@@ -3,11 +3,14 @@
 mod args;
 mod authoring;
 mod channel;
+mod difference;
 mod helpers;
 mod hosting;
 mod output;
 mod releasing;
 mod resolve;
+mod reviewing;
+mod sides;
 mod upkeep;
 
 use crate::{Code, Error, ErrorKind, Result, Store, base::error::fail, install::Context};
@@ -39,8 +42,8 @@ pub fn main() -> ExitCode {
 
 /// A command fills `report` as it goes, so that a failure can still show what was found.
 fn run(arguments: Arguments, terminal: &Terminal, report: &mut Report) -> Result<()> {
-    let Arguments { command, expect, from, build, global } = arguments;
-    if command.is_some() && (from.is_some() || build || expect != args::Expectations::default()) {
+    let Arguments { command, expect, from, build, no_use, global } = arguments;
+    if command.is_some() && (from.is_some() || build || no_use || expect != args::Expectations::default()) {
         fail!(Usage, "a command's own options go after its name");
     }
     let store = match (global.store, &command) {
@@ -63,9 +66,13 @@ fn run(arguments: Arguments, terminal: &Terminal, report: &mut Report) -> Result
     let project = &crate::project::Project::at(global.project.as_deref().unwrap_or(Path::new(".")));
     let context = &context;
     match command {
-        None => releasing::install(context, project, expect, from, build, report),
+        None => releasing::install(context, project, expect, from, build, releasing::when(no_use), report),
         Some(Command::Pin(args)) => authoring::pin(context, project, args, report),
         Some(Command::Checkout(args)) => authoring::checkout(context, project, args, report),
+        Some(Command::List) => reviewing::list_pins(context, project, report),
+        Some(Command::Unpin { revision }) => reviewing::unpin(context, project, &revision, report),
+        Some(Command::Outdated(args)) => reviewing::outdated(context, project, args, report),
+        Some(Command::Diff(args)) => reviewing::diff(context, project, args, report),
         Some(Command::Probe(args)) => authoring::probe(context, project, args, report),
         Some(Command::Adopt(args)) => releasing::adopt(context, project, args, report),
         Some(Command::Keygen { prefix }) => releasing::keygen(&prefix, report),

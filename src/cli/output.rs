@@ -85,6 +85,7 @@ impl Report {
     pub(super) fn artifact(&mut self, Record { manifest, sha256 }: &Record, path: &Path) {
         self.field("sdk_rev", &manifest.revision);
         self.field("version", &manifest.version);
+        self.field("target", &manifest.target);
         self.field("sha256", manifest.checksum());
         self.field("manifest_sha256", sha256);
         self.field("path", path.display());

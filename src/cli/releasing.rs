@@ -6,17 +6,34 @@ use super::{
     output::Report,
 };
 use crate::{
-    Result,
-    base::error::fail,
+    Code, Error, Result,
+    base::{error::fail, input},
     install,
     install::{Context, Installed, adopt},
     project,
     project::Project,
     release,
     release::keys,
-    verifier::Depth,
+    store::{self, Use},
+    verifier::{Depth, Platform, Record, signature::MAX_KEY_BYTES, store::ArtifactId},
 };
 use std::{path::Path, sync::Arc};
+
+pub(super) fn when(no_use: bool) -> Use {
+    if no_use { Use::Later } else { Use::Now }
+}
+
+fn show_installed(context: &Context, record: &Record, directory: &Path, report: &mut Report) {
+    report.artifact(record, directory);
+    if let Some(symbols) = store::symbols_of(&context.store, record) {
+        report.field("symbols", symbols.display());
+    }
+    let is_current = context.store.current().is_ok_and(|current| current == Some(ArtifactId::of(record)));
+    report.set("current", is_current);
+    if !is_current {
+        context.progress.say(&format!("Installed for {}, and not made current", record.manifest.target));
+    }
+}
 
 pub(super) fn install(
     context: &Context,
@@ -24,38 +41,42 @@ pub(super) fn install(
     expectations: Expectations,
     from: Option<String>,
     from_nothing: bool,
+    when: Use,
     report: &mut Report,
 ) -> Result<()> {
     let Some(revision) = expectations.sdk_rev.clone() else {
         fail!(Usage, "an install needs --sdk-rev, also with --from")
     };
     let Installed { record, directory, compiled } = match from {
-        Some(bundle) => install::bundle::install(context, bundle.trim(), &expectations.resolve(project)?)?,
+        Some(bundle) => install::bundle::install(context, bundle.trim(), &expectations.resolve(project)?, when)?,
         None => {
             let expect = expectations.without_revision()?;
             if expect.vouches_for_manifest() {
                 fail!(Usage, "--key and --manifest-sha256 vouch for a bundle; give it with --from");
             }
-            install::build::install(context, project, &project.recipe(&revision)?, expect, from_nothing)?
+            let options = install::build::Options { target: expectations.target, from_nothing, when };
+            install::build::install(context, project, &project.recipe(&revision)?, expect, options)?
         }
     };
-    report.artifact(&record, &directory);
+    show_installed(context, &record, &directory, report);
     report.set("built", compiled.is_some());
     report.set("compiled", compiled.unwrap_or_default());
     Ok(())
 }
 
 pub(super) fn adopt(context: &Context, project: &Project, args: Adopt, report: &mut Report) -> Result<()> {
-    let Adopt { directory, bin, sdk_rev, capabilities, name, start } = args;
+    let Adopt { directory, bin, sdk_rev, capabilities, no_use, name, start } = args;
     let request = adopt::Request {
         directory,
         executable: bin,
         revision: sdk_rev,
         name,
         capabilities: capabilities.into_iter().collect(),
+        runner: start.runner(),
+        when: when(no_use),
     };
     let installed = adopt::adopt(context, project, request, |launch| start.apply_to(launch))?;
-    report.artifact(&installed.record, &installed.directory);
+    show_installed(context, &installed.record, &installed.directory, report);
     Ok(())
 }
 
@@ -69,13 +90,20 @@ pub(super) fn keygen(prefix: &Path, report: &mut Report) -> Result<()> {
 
 pub(super) fn export(context: &Context, project: &Project, args: Export, report: &mut Report) -> Result<()> {
     let keys: Vec<_> = args.sign.iter().map(|path| keys::PrivateKey::read(path)).collect::<Result<_>>()?;
-    if args.out.is_file()
-        && crate::base::input::read_file(&args.out, crate::verifier::signature::MAX_KEY_BYTES)
-            .is_ok_and(|old| old.trim_ascii_start().starts_with(b"-----BEGIN"))
-    {
-        fail!(AlreadyExists, "{} holds a key, and a key is never overwritten", args.out.display());
+    for out in [&args.out].into_iter().chain(&args.symbols) {
+        let is_key = |old: Vec<u8>| old.trim_ascii_start().starts_with(b"-----BEGIN");
+        if out.is_file() && input::read_file(out, MAX_KEY_BYTES).is_ok_and(is_key) {
+            fail!(AlreadyExists, "{} holds a key, and a key is never overwritten", out.display());
+        }
     }
-    let candidate = context.store.select(&args.expect.resolve(project)?)?.ok_or_else(|| absent(context))?;
+    if args.symbols.as_ref() == Some(&args.out) {
+        fail!(Usage, "--out and --symbols name the same file");
+    }
+    let mut expect = args.expect.resolve(project)?;
+    if expect.platform == Platform::Here && (expect.sha256.is_some() || expect.manifest_sha256.is_some()) {
+        expect.platform = Platform::Any;
+    }
+    let candidate = context.store.select(&expect)?.ok_or_else(|| absent(context))?;
     let artifact = Arc::new(candidate).verify(Depth::Both)?;
     let manifest = &artifact.record().manifest;
     if manifest.build.is_some() && manifest.sandbox.is_none() {
@@ -83,6 +111,14 @@ pub(super) fn export(context: &Context, project: &Project, args: Export, report:
         context.progress.say(&format!(
             "Warning: release 0.1.0 built this, and may have missed a patch. `{install}` builds it anew."
         ));
+    }
+    if let Some(out) = &args.symbols {
+        let Some(folder) = store::symbols_of(&context.store, artifact.record()) else {
+            return Err(Error::new(Code::FileMissing, "this store has no symbols of the artifact")
+                .with_hint("They are kept by the store that built it, if its pin has `strip = true`."));
+        };
+        release::export::export_symbols(&folder, out)?;
+        report.field("symbols", std::path::absolute(out)?.display());
     }
     context.progress.say(&format!("Writing {}", args.out.display()));
     // A manifest is the same behind every mirror, so only the pin knows the source.

@@ -2,15 +2,18 @@
 
 use super::args::{Expectations, Identity, Start};
 use crate::{
-    Code, Config, Error, Expect, Launch, PublicKey, Result, base::error::fail, project::Project,
-    verifier::manifest::LaunchSettings,
+    Code, Config, Error, Expect, Launch, PublicKey, Result,
+    base::error::fail,
+    project::Project,
+    verifier::{Platform, manifest::LaunchSettings},
 };
 
 impl Expectations {
     pub(super) fn without_revision(&self) -> Result<Expect> {
-        let Self { sdk_rev: _, sha256, manifest_sha256, keys, require } = self;
+        let Self { sdk_rev: _, sha256, manifest_sha256, keys, require, target } = self;
         let keys = keys.iter().map(PublicKey::from_file).collect::<Result<_>>()?;
-        let expect = Expect { sha256: *sha256, manifest_sha256: *manifest_sha256, keys, ..Expect::new() };
+        let platform = target.as_ref().map_or(Platform::Here, |target| Platform::Target(target.to_string()));
+        let expect = Expect { sha256: *sha256, manifest_sha256: *manifest_sha256, keys, platform, ..Expect::new() };
         Ok(require.iter().fold(expect, Expect::require))
     }
 
@@ -35,7 +38,10 @@ impl Expectations {
         };
         // A patch that was edited and not pinned again is not in any build.
         project.check_present_patches(&found)?;
-        Ok(Expect { inputs: Some(found.pin.inputs()?), ..expect.sdk_rev(found.pin.revision.as_str()) })
+        Ok(Expect {
+            inputs: Some(found.pin.inputs_by_target(self.target.as_ref())?),
+            ..expect.sdk_rev(found.pin.revision.as_str())
+        })
     }
 }
 
@@ -53,8 +59,12 @@ impl Identity {
 }
 
 impl Start {
+    pub(super) fn runner(&self) -> Option<Vec<String>> {
+        self.runner.as_ref().map(|words| words.split_whitespace().map(String::from).collect())
+    }
+
     pub(super) fn apply_to(self, launch: &mut LaunchSettings) -> Result<()> {
-        let Self { provider_id, env, home_variable, args } = self;
+        let Self { provider_id, env, home_variable, args, runner: _ } = self;
         launch.provider_id = provider_id.unwrap_or_else(|| launch.provider_id.clone());
         launch.home_variable = home_variable.unwrap_or_else(|| launch.home_variable.clone());
         for pair in env {

@@ -32,7 +32,12 @@ pub(super) fn status(context: &Context, report: &mut Report) -> Result<()> {
             None => report.line(format!("\n{}\n  its manifest can't be read{marks}", artifact.id)),
             Some(recorded) => {
                 let label = recorded.sdk_rev.label(recorded.tag.as_ref());
-                report.line(format!("\n{} {label}, {}{marks}", recorded.name, HumanBytes(artifact.bytes)));
+                report.line(format!(
+                    "\n{} {label} for {}, {}{marks}",
+                    recorded.name,
+                    recorded.target,
+                    HumanBytes(artifact.bytes)
+                ));
                 report.line(format!(
                     "  sha256          {}\n  manifest_sha256 {}",
                     recorded.sha256, recorded.manifest_sha256

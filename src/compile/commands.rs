@@ -3,6 +3,7 @@
 use super::{Builder, Part, wrapper};
 use crate::{
     Code, Result,
+    base::{names::Name, platform},
     outside::{
         process,
         sandbox::{self, Reach},
@@ -42,6 +43,7 @@ impl Builder<'_> {
         if place.real(Part::Config).exists() {
             cargo.arg("--config").arg(place.seen(Part::Config));
         }
+        self.choose_linker(&mut cargo);
         cargo.args([subcommand, "--locked"]).args(self.target_option());
         cargo.arg("--manifest-path").arg(place.seen(source).join(build.workspace()).join("Cargo.toml"));
         Ok(cargo)
@@ -66,7 +68,7 @@ impl Builder<'_> {
     }
 
     /// The same variables on every machine, but for where the tools are.
-    fn set_variables(&self, command: &mut Command) -> Result<()> {
+    pub(super) fn set_variables(&self, command: &mut Command) -> Result<()> {
         // rustup's proxies would need its home, so the toolchain's own programs come first.
         // Among the system's folders it is found anyway, and keeps its place behind the caller's tools.
         let own = self.toolchain.sysroot.join("bin");
@@ -90,8 +92,32 @@ impl Builder<'_> {
         Ok(())
     }
 
-    pub(super) fn target_option(&self) -> Option<String> {
-        self.request.pin.build.target.as_ref().map(|target| format!("--target={target}"))
+    /// The target that cargo is told. Telling it the one that it would take anyway would give other bytes.
+    fn named_target(&self) -> Option<&Name> {
+        let is_needed = |target: &&Name| {
+            self.request.pin.build.target.is_some()
+                || self.config.chooses_target()
+                || target.as_str() != self.toolchain.field("host")
+        };
+        self.request.target.filter(is_needed)
+    }
+
+    pub(crate) fn target_option(&self) -> Option<String> {
+        self.named_target().map(|target| format!("--target={target}"))
+    }
+
+    fn choose_linker(&self, cargo: &mut Command) {
+        let target = self.request.target.map_or(self.toolchain.field("host"), Name::as_str);
+        if let Some(linker) = &self.request.pin.build.linker {
+            cargo.arg("--config").arg(format!("target.{target:?}.linker={}", toml::Value::from(linker.as_str())));
+        } else if !platform::runs_here(target) {
+            // Rust would call `cc`. This is the cross compiler that Linux distributions package.
+            let usual = format!("{}-gcc", target.replace("-unknown", ""));
+            let variable = format!("CARGO_TARGET_{}_LINKER", target.replace(['-', '.'], "_").to_uppercase());
+            if which::which(&usual).is_ok() && !self.request.pin.build.env.keys().any(|name| **name == variable) {
+                cargo.env(variable, usual);
+            }
+        }
     }
 
     /// The options that choose packages and features.
@@ -110,7 +136,14 @@ impl Builder<'_> {
     /// What a build reads of the machine, beyond what every command in the sandbox does.
     pub(super) fn machine_folders(&self) -> Vec<PathBuf> {
         let named = PASSED_TO_BUILDS.iter().filter_map(env::var_os).map(PathBuf::from);
-        self.toolchain.folders().into_iter().chain(named).chain(self.vendored.iter().cloned()).collect()
+        let linker = self
+            .request
+            .pin
+            .build
+            .linker
+            .iter()
+            .flat_map(|program| self.request.sandbox.installation_of(program.as_ref()));
+        self.toolchain.folders().into_iter().chain(named).chain(linker).chain(self.vendored.iter().cloned()).collect()
     }
 
     /// The tree can be written, as a clone can. Its outline can't.
@@ -138,7 +171,7 @@ impl Builder<'_> {
             }),
             sccache,
             rustflags: build.rustflags.clone(),
-            has_target: build.target.is_some() || self.config.chooses_target(),
+            has_target: self.named_target().is_some() || self.config.chooses_target(),
             standard_library: (
                 toolchain.sysroot.join("lib/rustlib/src/rust"),
                 format!("/rustc/{}", toolchain.field("commit-hash")),

@@ -3,7 +3,7 @@
 use super::{Builder, Part};
 use crate::{
     Code, Error,
-    base::input::MIB,
+    base::{input::MIB, platform},
     outside::{process, redact, sandbox},
 };
 use std::{io::Read, path::PathBuf, process::ExitStatus};
@@ -58,6 +58,12 @@ impl Builder<'_> {
             if self.missing_parts.iter().any(|part| text.contains(part.trim_start_matches("rust-std-"))) {
                 return error.with_code(Code::ToolchainMissing).with_hint(remedies.concat());
             }
+        }
+        if let Some(target) = self.request.target.filter(|target| !platform::runs_here(target) && text.contains("link"))
+        {
+            remedies.push(format!(
+                "A cross build needs a linker for its target: set `linker` under [target.{target}] in the pin."
+            ));
         }
         if self.request.sandbox.is_on() && SIGNS_OF_A_DENIAL.iter().any(|sign| text.contains(sign)) {
             remedies.push(sandbox::REMEDY.into());

@@ -12,12 +12,13 @@ mod place;
 mod reuse;
 mod run;
 mod sources;
+mod strip;
 mod units;
 pub(crate) mod wrapper;
 
 use crate::{
     Code, Error, Result,
-    base::{files, wording::list},
+    base::{files, names::Name, wording::list},
     outside::{
         cargo::{Toolchain, config},
         sandbox::Sandbox,
@@ -41,7 +42,12 @@ use std::{
 
 /// What to build, and under which conditions.
 pub(crate) struct Request<'a> {
+    /// With its target's settings folded in.
     pub(crate) pin: &'a Pin,
+    /// `None` leaves the choice to cargo.
+    pub(crate) target: Option<&'a Name>,
+    /// What runs the target's executables, if this machine can't.
+    pub(crate) runner: &'a [String],
     pub(crate) upstream: &'a Upstream,
     /// Upstream's tree with the patches and the lock repair.
     pub(crate) tree: &'a Tree,
@@ -72,6 +78,10 @@ pub(crate) struct Built {
     pub(crate) executables: Vec<File>,
     pub(crate) target: String,
     pub(crate) compiled: Vec<String>,
+    /// The packages whose build script ran, each as `name@version`.
+    pub(crate) with_build_script: BTreeSet<String>,
+    /// Where cargo put each executable.
+    paths: Vec<PathBuf>,
     /// `cargo tree` of what was built: each line is a depth, a package, `|` and a licence.
     pub(crate) dependencies: String,
 }
@@ -79,7 +89,7 @@ pub(crate) struct Built {
 impl<'a> Builder<'a> {
     pub(crate) fn prepare(request: Request<'a>) -> Result<Self> {
         let Request { pin, tree, fetcher, sandbox, .. } = request;
-        let (toolchain, missing_parts) = toolchain(pin, tree, !fetcher.offline)?;
+        let (toolchain, missing_parts) = toolchain(pin, request.target, tree, !fetcher.offline)?;
         fetcher.progress.say(&format!(
             "Building {} {} with Rust {}",
             pin.name,
@@ -103,18 +113,20 @@ impl<'a> Builder<'a> {
         }
         let mut compiled = BTreeSet::new();
         self.build_outside_packages(&mut compiled)?;
-        let paths = self.build_the_rest(&mut compiled)?;
+        let (paths, with_build_script) = self.build_the_rest(&mut compiled)?;
         self.warn_of_overwritten_patches();
         Ok(Built {
             executables: paths.iter().map(|path| self.place.open_output(path)).collect::<Result<_>>()?,
             target: self.target_of(&paths[0]),
             compiled: compiled.into_iter().collect(),
             dependencies,
+            with_build_script,
+            paths,
         })
     }
 
-    /// Gives the executables' paths, in the pin's order.
-    fn build_the_rest(&self, compiled: &mut BTreeSet<String>) -> Result<Vec<PathBuf>> {
+    /// Gives the executables' paths, in the pin's order, and the packages with a build script.
+    fn build_the_rest(&self, compiled: &mut BTreeSet<String>) -> Result<(Vec<PathBuf>, BTreeSet<String>)> {
         let mut command = self.build_command(Part::Tree)?;
         // Unconfined, the compilers can reach the caller's own server, with its remote storage.
         let sccache = self.sccache()?.filter(|_| !self.request.sandbox.is_on());
@@ -128,9 +140,9 @@ impl<'a> Builder<'a> {
         }
         let missing = |name: &str| Error::new(Code::BuildFailed, format!("cargo did not report the executable {name}"));
         let wanted = self.request.pin.build.executables.iter();
-        wanted
-            .map(|wanted| pass.executables.get(wanted.name.as_str()).cloned().ok_or_else(|| missing(&wanted.name)))
-            .collect()
+        let paths = wanted
+            .map(|wanted| pass.executables.get(wanted.name.as_str()).cloned().ok_or_else(|| missing(&wanted.name)));
+        Ok((paths.collect::<Result<_>>()?, pass.with_build_script))
     }
 
     /// A build script may make a checked-in file anew, as it would in a clone.
@@ -158,9 +170,9 @@ impl<'a> Builder<'a> {
 }
 
 /// The toolchain, and the parts that it still lacks.
-fn toolchain(pin: &Pin, tree: &Tree, may_install: bool) -> Result<(Toolchain, Vec<String>)> {
+fn toolchain(pin: &Pin, target: Option<&Name>, tree: &Tree, may_install: bool) -> Result<(Toolchain, Vec<String>)> {
     let mut wanted = Wanted::of(tree, pin.build.workspace(), pin.build.toolchain.as_ref())?;
-    wanted.targets.extend(pin.build.target.clone());
+    wanted.targets.extend(target.cloned());
     let toolchain = Toolchain::find(wanted.channel.as_deref(), may_install)?;
     let missing = || wanted.parts().filter(|part| !toolchain.has(part)).collect::<Vec<_>>();
     if may_install {
@@ -175,7 +187,7 @@ fn place_pinned_files(pin: &Pin, fetcher: &Fetcher, place: &Place) -> Result<()>
     for file in &pin.build.files {
         let Some(name) = file.name_for_build() else { continue };
         let path = place.real(Part::Files).join(name);
-        let (mut content, _) = fetcher.extra_file(&file.source, pin.label(), file.sha256)?;
+        let (mut content, _) = file.open(fetcher, pin.label())?;
         fs_err::create_dir_all(path.parent().unwrap_or(&path))?;
         io::copy(&mut content, &mut fs_err::File::create(&path)?)?;
         files::set_mode(&path, if file.executable { 0o755 } else { 0o644 })?;

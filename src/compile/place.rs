@@ -50,11 +50,13 @@ pub(crate) enum Part {
     User,
     /// Where the pin's `after` commands run.
     Artifact,
+    /// What stripping takes out of the executables.
+    Symbols,
     Config,
 }
 
 impl Part {
-    const DIRECTORIES: [Self; 11] = [
+    const DIRECTORIES: [Self; 12] = [
         Self::Tree,
         Self::Outline,
         Self::Target,
@@ -66,6 +68,7 @@ impl Part {
         Self::Temporary,
         Self::User,
         Self::Artifact,
+        Self::Symbols,
     ];
 
     pub(crate) fn name(self) -> &'static str {
@@ -81,6 +84,7 @@ impl Part {
             Self::Temporary => "tmp",
             Self::User => "user",
             Self::Artifact => "artifact",
+            Self::Symbols => "symbols",
             Self::Config => "config.toml",
         }
     }

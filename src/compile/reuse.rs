@@ -58,7 +58,8 @@ impl Builder<'_> {
     fn obstacle(&self) -> Option<&'static str> {
         let Request { pin, sandbox, .. } = self.request;
         let root = self.place.root().to_string_lossy();
-        let settings = format!("{:?} {:?} {}", pin.build.env, pin.build.rustflags, self.config.merged);
+        let settings =
+            format!("{:?} {:?} {:?} {}", pin.build.env, pin.build.rustflags, pin.build.linker, self.config.merged);
         if !sandbox.is_on() {
             Some("without the sandbox they can read any file")
         } else if sandbox.allows_network() {
@@ -85,7 +86,9 @@ impl Builder<'_> {
         let Build {
             workspace,
             profile,
-            target,
+            target: _,
+            linker,
+            strip: _,
             rustflags,
             env,
             files,
@@ -97,11 +100,15 @@ impl Builder<'_> {
             after: _,
             executables: _,
         } = &pin.build;
-        let files: Vec<_> =
-            files.iter().filter_map(|file| Some((file.name_for_build()?, file.sha256, file.executable))).collect();
+        let files: Vec<_> = files
+            .iter()
+            .filter_map(|file| {
+                Some((file.name_for_build()?, file.sha256, &file.member, file.decompress, file.executable))
+            })
+            .collect();
         let configs: Vec<_> =
             self.config.files.iter().map(|file| tree.read(file.as_os_str().as_encoded_bytes()).ok()).collect();
-        let settings = (workspace, profile, target, rustflags, env, files, grants, configs);
+        let settings = (workspace, profile, self.target_option(), linker, rustflags, env, files, grants, configs);
         let key = (env!("CARGO_PKG_VERSION"), &self.toolchain.version, settings);
         Sha256::of(serde_json::to_vec(&key).expect("the key is plain data"))
     }

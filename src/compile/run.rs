@@ -1,6 +1,6 @@
 //! Runs cargo's long commands: progress to the terminal, everything else to a log.
 
-use super::{Builder, Part, failure::Failure, units::Units};
+use super::{Builder, Part, failure::Failure, units, units::Units};
 use crate::{Code, Result, base::input::MIB, outside::sandbox::Reach, store::Cache};
 use cargo_metadata::Message;
 use std::{
@@ -19,6 +19,7 @@ pub(super) struct Pass {
     pub(super) executables: HashMap<String, PathBuf>,
     /// What cargo finished, or found finished.
     pub(super) units: Units,
+    pub(super) with_build_script: BTreeSet<String>,
     pub(super) failure: Option<Failure>,
 }
 
@@ -51,7 +52,8 @@ impl Builder<'_> {
                     }
                 }
                 Ok(Message::BuildScriptExecuted(script)) => {
-                    pass.units.add(&script.package_id.repr, script.out_dir.as_ref())
+                    pass.units.add(&script.package_id.repr, script.out_dir.as_ref());
+                    pass.with_build_script.extend(units::package_named(&script.package_id.repr));
                 }
                 Ok(_) => {}
                 Err(_) => return false,
@@ -64,9 +66,18 @@ impl Builder<'_> {
     /// How many tests passed. It fails if any did not.
     pub(crate) fn test(&self, args: &[String]) -> Result<u32> {
         let mut command = self.compiling_command("test", Part::Tree)?;
+        let mut reach = self.reach(Part::Tree);
+        if let Some((program, target)) = self.request.runner.first().zip(self.request.target) {
+            command.arg("--config").arg(format!(
+                "target.{:?}.runner={}",
+                target.as_str(),
+                toml::Value::from(self.request.runner.to_vec())
+            ));
+            reach.read.extend(self.request.sandbox.installation_of(program.as_ref()));
+        }
         command.args(args);
         let mut passed = 0;
-        let failure = self.run_logged(&command, &self.reach(Part::Tree), "test", |line| {
+        let failure = self.run_logged(&command, &reach, "test", |line| {
             let summary = line.strip_prefix(b"test result: ok. ");
             passed +=
                 summary.and_then(|rest| str::from_utf8(rest).ok()?.split(' ').next()?.parse::<u32>().ok()).unwrap_or(0);

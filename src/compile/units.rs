@@ -28,14 +28,9 @@ pub(super) struct Units {
 }
 
 impl Units {
-    /// Notes the unit that `output` belongs to. `package_id` is cargo's: a source, `#`, and `name@version` or a version.
+    /// Notes the unit that `output` belongs to, unless its package comes from the tree.
     pub(super) fn add(&mut self, package_id: &str, output: &Path) {
-        let Some((source, rest)) = package_id.rsplit_once('#').filter(|(source, _)| !source.starts_with("path+"))
-        else {
-            return;
-        };
-        let folder = source.split('?').next().unwrap_or(source).rsplit('/').next().unwrap_or_default();
-        let package = if rest.contains('@') { rest.to_owned() } else { format!("{folder}@{rest}") };
+        let Some(package) = package_named(package_id).filter(|_| !package_id.starts_with("path+")) else { return };
         if let Some(unit) = digits_in(output).last() {
             self.packages.insert(unit.to_owned(), package);
         }
@@ -60,6 +55,13 @@ impl Units {
         }
         Ok(())
     }
+}
+
+/// `name@version`, from cargo's id: a source, `#`, and that or a version.
+pub(super) fn package_named(package_id: &str) -> Option<String> {
+    let (source, rest) = package_id.rsplit_once('#')?;
+    let folder = source.split('?').next().unwrap_or(source).rsplit('/').next().unwrap_or_default();
+    Some(if rest.contains('@') { rest.to_owned() } else { format!("{folder}@{rest}") })
 }
 
 /// The words of a path that could name a unit, outermost first.

@@ -5,7 +5,7 @@ use super::{
     gather::{Found, copy_files, list_files},
 };
 use crate::{
-    Error, Result,
+    Code, Error, Result,
     base::{
         error::fail,
         names::{Name, RelativePath, Revision},
@@ -15,7 +15,7 @@ use crate::{
     outside::{binary::Binary, sandbox::Sandbox},
     probe,
     project::{Project, pin::Check},
-    store::Staged,
+    store::{Staged, Use},
     verifier::manifest::{LaunchSettings, Manifest},
 };
 use std::{
@@ -29,6 +29,9 @@ pub(crate) struct Request {
     pub(crate) revision: Revision,
     pub(crate) name: Option<Name>,
     pub(crate) capabilities: BTreeSet<Name>,
+    /// In place of the pin's.
+    pub(crate) runner: Option<Vec<String>>,
+    pub(crate) when: Use,
 }
 
 /// The project's pin for the revision, if it has one, lends its launch settings and its checks.
@@ -38,13 +41,13 @@ pub(crate) fn adopt(
     request: Request,
     adjust: impl FnOnce(&mut LaunchSettings) -> Result<()>,
 ) -> Result<Installed> {
-    let Request { directory, executable, revision, name, capabilities } = request;
+    let Request { directory, executable, revision, name, capabilities, runner, when } = request;
     let pin = project.find(&revision)?.map(|found| found.pin).filter(|pin| pin.is_named(&revision));
     let mut launch = pin.as_ref().map(|pin| pin.launch.clone()).unwrap_or_default();
     adjust(&mut launch)?;
     let grants = pin.as_ref().map(|pin| pin.build.sandbox.clone()).unwrap_or_default();
     let is_asked_for = |check: &Check| check.capability.as_ref().is_some_and(|name| capabilities.contains(name));
-    let checks: Vec<Check> = pin.into_iter().flat_map(|pin| pin.checks).filter(is_asked_for).collect();
+    let checks: Vec<Check> = pin.iter().flat_map(|pin| pin.checks.clone()).filter(is_asked_for).collect();
     probe::check_provable(&capabilities, &checks)?;
 
     let given = fs_err::canonicalize(directory)?;
@@ -59,7 +62,14 @@ pub(crate) fn adopt(
     let executable = choose_executable(&directory, &executable, &found)?;
     let name = name.map_or_else(|| name_of(&executable), Ok)?;
     let target = Binary::read(&directory.join(&executable))?.platform();
-    platform::check_runs_here(&target)?;
+    let runner =
+        runner.or_else(|| Some(pin?.runner(&target))).filter(|_| !platform::runs_here(&target)).unwrap_or_default();
+    if !capabilities.is_empty() {
+        probe::check_runnable(&target, &runner)?;
+    }
+    if target.contains("windows") {
+        return Err(Error::mismatch(Code::WrongPlatform, "the executable's platform", "Linux or macOS", target));
+    }
 
     // Only a probe or a check runs any of these files.
     let sandbox: Option<Sandbox> =
@@ -85,9 +95,9 @@ pub(crate) fn adopt(
         files,
     })?;
     if let Some(sandbox) = &sandbox {
-        context.prover(&writer, sandbox).prove(&staged, &record, &launch, &checks, None)?;
+        context.prover(&writer, sandbox, &runner).prove(&staged, &record, &launch, &checks, None)?;
     }
-    let directory = writer.publish(staged, &record)?;
+    let directory = writer.publish(staged, &record, when)?;
     Ok(Installed { record, directory, compiled: None })
 }
 

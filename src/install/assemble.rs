@@ -12,11 +12,18 @@ use crate::{
         manifest::{BuildRecord, FileRecord, Manifest, Role, SBOM},
     },
 };
-use std::{fs::File, io};
+use std::{fs::File, io, path::Path};
 
-pub(super) fn assemble(builder: &Builder, built: &Built, patches: &[Patch], staged: &Staged) -> Result<Record> {
+/// What stripping takes out goes into the folder `symbols`.
+pub(super) fn assemble(
+    builder: &Builder,
+    built: &Built,
+    patches: &[Patch],
+    staged: &Staged,
+    symbols: &Path,
+) -> Result<Record> {
     let Request { pin, tree, sandbox, .. } = builder.request;
-    let mut files = runtime_files(builder, built, staged)?;
+    let mut files = runtime_files(builder, built, staged, symbols)?;
     let mut add = |path: String, role: Role, bytes: &[u8]| -> Result<()> {
         files.push(staged.add(path.try_into()?, role, bytes, bytes.len() as u64, false)?);
         Ok(())
@@ -33,7 +40,7 @@ pub(super) fn assemble(builder: &Builder, built: &Built, patches: &[Patch], stag
             add(format!("notices/{path}"), Role::Notice, &bytes)?;
         }
     }
-    add(SBOM.into(), Role::Sbom, &sbom::cyclonedx(pin, &built.dependencies, &builder.lockfile))?;
+    add(SBOM.into(), Role::Sbom, &sbom::cyclonedx(pin, built, &builder.lockfile))?;
 
     staged.write_manifest(Manifest {
         format: 1,
@@ -48,6 +55,7 @@ pub(super) fn assemble(builder: &Builder, built: &Built, patches: &[Patch], stag
         build: Some(BuildRecord {
             rustc: builder.toolchain.version.clone(),
             profile: pin.build.profile().into(),
+            target_was_named: pin.build.target.is_none() && builder.target_option().is_some(),
             inputs: pin.inputs()?,
         }),
         sandbox: Some(super::sandbox_record(sandbox, &pin.build.sandbox)),
@@ -56,8 +64,8 @@ pub(super) fn assemble(builder: &Builder, built: &Built, patches: &[Patch], stag
     })
 }
 
-/// The executables and companions, after the pin's commands have had their turn.
-fn runtime_files(builder: &Builder, built: &Built, staged: &Staged) -> Result<Vec<FileRecord>> {
+/// The executables and companions, after stripping and the pin's commands.
+fn runtime_files(builder: &Builder, built: &Built, staged: &Staged, symbols: &Path) -> Result<Vec<FileRecord>> {
     let Request { pin, fetcher, .. } = builder.request;
     let mut parts: Vec<(&RelativePath, File, bool)> = Vec::new();
     for (executable, file) in pin.build.executables.iter().zip(&built.executables) {
@@ -65,11 +73,11 @@ fn runtime_files(builder: &Builder, built: &Built, staged: &Staged) -> Result<Ve
     }
     for file in &pin.build.files {
         if let Some(path) = &file.path {
-            let (content, _) = fetcher.extra_file(&file.source, pin.label(), file.sha256)?;
+            let (content, _) = file.open(fetcher, pin.label())?;
             parts.push((path, content, file.executable));
         }
     }
-    if pin.build.after.is_empty() {
+    if pin.build.after.is_empty() && !pin.build.strip {
         let add = |(path, file, executable): (&RelativePath, File, bool)| {
             staged.add(path.clone(), Role::Runtime, &file, file.metadata()?.len(), executable)
         };
@@ -81,6 +89,9 @@ fn runtime_files(builder: &Builder, built: &Built, staged: &Staged) -> Result<Ve
         fs_err::create_dir_all(copy.parent().unwrap_or(&copy))?;
         io::copy(&mut file, &mut fs_err::File::create(&copy)?)?;
         set_mode(&copy, if executable { 0o755 } else { 0o644 })?;
+    }
+    if pin.build.strip {
+        builder.strip(built, symbols)?;
     }
     for words in &pin.build.after {
         fetcher.progress.say(&format!("Running {}", words[0]));

@@ -3,26 +3,38 @@
 use super::{Context, Installed, assemble::assemble};
 use crate::{
     Code, Error, ErrorKind, Expect, Result,
-    base::{platform, wording::list},
+    base::{error::fail, names::Name, platform, wording::list},
     compile::{Builder, Request},
     outside::sandbox::Sandbox,
     probe, project,
     project::{Project, Recipe, pin::Pin},
-    store::{Staged, Writer},
+    store::{Staged, Use, Writer},
+    verifier::{PinnedInputs, Platform},
 };
 
-/// `expect` must hold before anything becomes current. `from_nothing` builds even what is installed.
+pub(crate) struct Options {
+    pub(crate) target: Option<Name>,
+    /// Builds even what is installed.
+    pub(crate) from_nothing: bool,
+    pub(crate) when: Use,
+}
+
+/// `expect` must hold before anything becomes current.
 pub(crate) fn install(
     context: &Context,
     project: &Project,
     recipe: &Recipe,
     expect: Expect,
-    from_nothing: bool,
+    options: Options,
 ) -> Result<Installed> {
+    let Options { target, from_nothing, when } = options;
+    let target = recipe.pin().choose_target(target.as_ref())?;
+    let runner = target.as_ref().map(|target| recipe.pin().runner(target)).unwrap_or_default();
+    let recipe = recipe.for_target(target.as_ref());
     let pin = recipe.pin();
-    let expect = expectations(pin, expect)?;
+    let expect = expectations(pin, target.as_ref(), expect)?;
     let writer = context.writer()?;
-    let installed = || if from_nothing { Ok(None) } else { reuse(&writer, pin, &expect, context.no_sandbox) };
+    let installed = || if from_nothing { Ok(None) } else { reuse(&writer, pin, &expect, context.no_sandbox, when) };
     if let Ok(Some(installed)) = installed() {
         return Ok(installed);
     }
@@ -35,12 +47,17 @@ pub(crate) fn install(
         Err(error) => context.progress.say(&format!("Restoring a damaged artifact: {error}")),
     }
 
+    if let Some(target) = target.as_ref().filter(|_| !pin.capabilities.is_empty() || !pin.checks.is_empty()) {
+        probe::check_runnable(target, &runner)?;
+    }
     let fetcher = context.fetcher(&writer, project);
     let upstream = pin.upstream(&fetcher)?;
     let tree = recipe.patched_tree(&upstream.tree)?;
     let sandbox = sandbox(context, project, pin)?;
     let request = Request {
         pin,
+        target: target.as_ref(),
+        runner: &runner,
         upstream: &upstream,
         tree: &tree,
         fetcher: &fetcher,
@@ -51,10 +68,19 @@ pub(crate) fn install(
     let mut builder = Builder::prepare(request)?;
     let built = builder.build()?;
     let staged = Staged::new(writer.scratch()?)?;
-    let record = assemble(&builder, &built, &recipe.patches, &staged)?;
+    let scratch = writer.scratch()?;
+    let symbols = scratch.path().join("symbols");
+    let record = assemble(&builder, &built, &recipe.patches, &staged, &symbols)?;
     record.check(&expect)?;
-    context.prover(&writer, &sandbox).prove(&staged, &record, &pin.launch, &pin.checks, Some(&builder))?;
-    let directory = writer.publish(staged, &record)?;
+    context.prover(&writer, &sandbox, &runner).prove(&staged, &record, &pin.launch, &pin.checks, Some(&builder))?;
+    if target.is_none() {
+        // Upstream's own configuration may have chosen one.
+        platform::check_runs_here(&record.manifest.target)?;
+    }
+    if pin.build.strip {
+        writer.keep_symbols(&symbols, &record)?;
+    }
+    let directory = writer.publish(staged, &record, when)?;
     Ok(Installed { record, directory, compiled: Some(built.compiled) })
 }
 
@@ -72,34 +98,51 @@ pub(super) fn sandbox(context: &Context, project: &Project, pin: &Pin) -> Result
 }
 
 /// The caller's expectations and the pin's. What no build of this pin could meet is refused at once.
-fn expectations(pin: &Pin, callers: Expect) -> Result<Expect> {
-    let inputs = pin.inputs()?;
+fn expectations(pin: &Pin, target: Option<&Name>, callers: Expect) -> Result<Expect> {
+    let inputs = pin.inputs().map_err(|error| match target {
+        Some(target) => {
+            error.with_hint(format!("Run `gateway-install pin --sdk-rev {} --target {target}`.", pin.label()))
+        }
+        None => error,
+    })?;
     let declared = pin.all_capabilities();
     probe::check_provable(declared.iter().copied(), &pin.checks)?;
     let is_declared = |wanted: &str| declared.iter().any(|name| name.as_str() == wanted);
     if let Some(missing) = callers.capabilities.iter().find(|wanted| !is_declared(wanted)) {
         return Err(Error::mismatch(Code::CapabilityMissing, "the pin's capabilities", missing, list(declared)));
     }
-    if let Some(target) = &pin.build.target {
-        platform::check_runs_here(target)?;
+    if let Some(target) = target.filter(|target| !platform::is_whole(target)) {
+        fail!(Usage, "a build needs a whole Rust target, such as aarch64-unknown-linux-gnu; found {target}");
     }
-    Ok(Expect { inputs: Some(inputs), ..callers.sdk_rev(pin.label().as_str()) })
+    Ok(Expect {
+        inputs: Some(PinnedInputs { by_target: Default::default(), otherwise: Some(inputs) }),
+        platform: target.map_or(Platform::Here, |target| Platform::Target(target.to_string())),
+        ..callers.sdk_rev(pin.label().as_str())
+    })
 }
 
-/// Makes an installed build of these inputs current. It fails if there are only damaged ones.
-fn reuse(writer: &Writer, pin: &Pin, expect: &Expect, accepts_unconfined: bool) -> Result<Option<Installed>> {
+/// Finds an installed build of these inputs. It fails if there are only damaged ones.
+fn reuse(
+    writer: &Writer,
+    pin: &Pin,
+    expect: &Expect,
+    accepts_unconfined: bool,
+    when: Use,
+) -> Result<Option<Installed>> {
     let mut outcome = Ok(None);
     for id in writer.store.by_recency()? {
         let Ok(record) = writer.store.record(&id) else { continue };
         // A build without this record may have reused what a patch had outdated.
         let Some(sandbox) = &record.manifest.sandbox else { continue };
         let is_trusted = sandbox.used || accepts_unconfined || project::is_sample(pin);
-        if !is_trusted || record.manifest.revision != pin.revision || record.check(expect).is_err() {
+        // Without a target, a build for one that was asked for by name is another build.
+        let is_for_target = expect.platform != Platform::Here || record.manifest.is_for_default_target();
+        if !is_trusted || !is_for_target || record.manifest.revision != pin.revision || record.check(expect).is_err() {
             continue;
         }
         match writer.verify_installed(&id, expect) {
             Ok(artifact) => {
-                writer.make_current(&artifact)?;
+                writer.publish_again(&artifact, when)?;
                 let directory = artifact.path().to_owned();
                 return Ok(Some(Installed { record: artifact.record().clone(), directory, compiled: None }));
             }

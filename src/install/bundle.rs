@@ -13,16 +13,16 @@ use crate::{
         self,
         unpack::{Destination, Unpacked, unpack},
     },
-    store::{Staged, Writer},
+    store::{Staged, Use, Writer},
     verifier::{
-        Record,
+        Platform, Record,
         manifest::{FileRecord, MANIFEST},
         store::ArtifactId,
     },
 };
 use std::{io::Read, ops::ControlFlow};
 
-pub(crate) fn install(context: &Context, location: &str, expect: &Expect) -> Result<Installed> {
+pub(crate) fn install(context: &Context, location: &str, expect: &Expect, when: Use) -> Result<Installed> {
     let shown = redact::urls_in(location);
     if !expect.vouches_for_manifest() {
         fail!(BundleUnvouched, "expected --key or --manifest-sha256 for {shown}, found neither");
@@ -30,7 +30,8 @@ pub(crate) fn install(context: &Context, location: &str, expect: &Expect) -> Res
     context.progress.say(&format!("Installing {shown}"));
     download::again_if_changed(|| {
         let reader = open(context, location)?;
-        install_stream(&context.writer()?, reader, expect, &shown)
+        install_stream(&context.writer()?, reader, expect, when)
+            .map_err(|error| if error.to_string().starts_with(&shown) { error } else { error.within(&shown) })
     })
 }
 
@@ -45,19 +46,19 @@ fn open<'a>(context: &Context<'a>, location: &str) -> Result<Box<dyn Read + 'a>>
 }
 
 /// Downloads, decompresses, hashes and writes in one pass.
-fn install_stream(writer: &Writer, reader: impl Read, expect: &Expect, shown: &str) -> Result<Installed> {
-    let mut arrival = Arrival { writer, state: State::Waiting };
-    let Unpacked { record, manifest, signatures } =
-        unpack(reader, expect, &mut arrival).map_err(|error| error.within(shown))?;
+fn install_stream(writer: &Writer, reader: impl Read, expect: &Expect, when: Use) -> Result<Installed> {
+    let mut arrival = Arrival { writer, platform: &expect.platform, state: State::Waiting };
+    let Unpacked { record, manifest, signatures } = unpack(reader, expect, &mut arrival)?;
     let directory = match arrival.state {
         State::Installed(artifact) => {
-            writer.publish_signatures(&artifact, &signatures)?;
+            writer.add_signatures(&artifact, &signatures)?;
+            writer.publish_again(&artifact, when)?;
             artifact.path().to_owned()
         }
         State::Staging(staged) => {
             staged.write_small(MANIFEST, &manifest)?;
             staged.write_signatures(&signatures)?;
-            writer.publish(staged, &record)?
+            writer.publish(staged, &record, when)?
         }
         State::Waiting => unreachable!("every manifest lists a file"),
     };
@@ -66,6 +67,7 @@ fn install_stream(writer: &Writer, reader: impl Read, expect: &Expect, shown: &s
 
 struct Arrival<'a> {
     writer: &'a Writer<'a>,
+    platform: &'a Platform,
     state: State,
 }
 
@@ -79,10 +81,11 @@ enum State {
 
 impl Destination for Arrival<'_> {
     fn approve(&mut self, record: &Record) -> Result<ControlFlow<()>> {
-        platform::check_runs_here(&record.manifest.target)?;
-        if let Ok(artifact) =
-            self.writer.verify_installed(&ArtifactId::of(record), &Expect::new().manifest_sha256(record.sha256))
-        {
+        if *self.platform == Platform::Here {
+            platform::check_runs_here(&record.manifest.target)?;
+        }
+        let same = Expect { platform: Platform::Any, ..Expect::new().manifest_sha256(record.sha256) };
+        if let Ok(artifact) = self.writer.verify_installed(&ArtifactId::of(record), &same) {
             self.state = State::Installed(artifact);
             return Ok(ControlFlow::Break(()));
         }

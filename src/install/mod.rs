@@ -49,8 +49,8 @@ impl<'a> Context<'a> {
         Sandbox::find(&Private::with(folders.map(PathBuf::from)), grants)
     }
 
-    fn prover(&self, writer: &'a Writer, sandbox: &'a Sandbox) -> prove::Prover<'a> {
-        prove::Prover { writer, sandbox, timeout: self.probe_timeout, progress: self.progress }
+    fn prover(&self, writer: &'a Writer, sandbox: &'a Sandbox, runner: &'a [String]) -> prove::Prover<'a> {
+        prove::Prover { writer, sandbox, runner, timeout: self.probe_timeout, progress: self.progress }
     }
 }
 

@@ -15,6 +15,7 @@ use std::{path::Path, time::Duration};
 pub(super) struct Prover<'a> {
     pub(super) writer: &'a Writer<'a>,
     pub(super) sandbox: &'a Sandbox,
+    pub(super) runner: &'a [String],
     /// For each start of an executable.
     pub(super) timeout: Duration,
     pub(super) progress: &'a dyn Progress,
@@ -35,9 +36,17 @@ impl Prover<'_> {
             return Ok(());
         }
         // This names the cause better than a probe could.
-        startable::check(staged.path(), manifest)?;
-        let subject = Subject { executable: staged.path().join(&manifest.executable), launch: launch.clone() };
-        let bench = Bench { sandbox: self.sandbox, readable: vec![staged.path().to_owned()], timeout: self.timeout };
+        if self.runner.is_empty() {
+            probe::check_runnable(&manifest.target, self.runner)?;
+            startable::check(staged.path(), manifest)?;
+        }
+        let subject = Subject {
+            executable: staged.path().join(&manifest.executable),
+            launch: launch.clone(),
+            runner: self.runner.to_vec(),
+        };
+        let readable = [vec![staged.path().to_owned()], subject.runner_files(self.sandbox)?].concat();
+        let bench = Bench { sandbox: self.sandbox, readable, timeout: self.timeout };
         let evidence = self.writer.cache(Cache::Logs)?.join(format!("{}@{:.12}", manifest.name, manifest.checksum()));
         let mut findings = Findings::default();
         for capability in manifest.capabilities.iter().filter_map(|name| Capability::named(name)) {

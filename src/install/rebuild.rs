@@ -3,7 +3,7 @@
 use super::{Context, assemble};
 use crate::{
     Code, Error, Expect, Result,
-    base::{error::fail, wording::list},
+    base::{error::fail, names::Name, wording::list},
     compile::{Builder, Request},
     project::Project,
     store::Staged,
@@ -18,8 +18,15 @@ pub(crate) fn rebuild(context: &Context, project: &Project, original: &Record) -
     let mut recipe = project.recipe(&original.manifest.revision)?;
     // The tag is no input, and may have moved on. An archive's address may need it.
     recipe.file.pin.tag = original.manifest.tag.clone();
+    let target: Name = original.manifest.target.parse()?;
     let pin = recipe.pin();
-    original.check(&Expect { inputs: Some(pin.inputs()?), ..Expect::new() })?;
+    original.check(&Expect {
+        inputs: Some(pin.inputs_by_target(recorded.target_was_named.then_some(&target))?),
+        ..Expect::new()
+    })?;
+    let target = (recorded.target_was_named || pin.named_targets().contains(&target)).then_some(&target);
+    let recipe = recipe.for_target(target);
+    let pin = recipe.pin();
 
     let writer = context.writer()?;
     let _lock = writer.lock_build(&pin.name)?;
@@ -29,6 +36,8 @@ pub(crate) fn rebuild(context: &Context, project: &Project, original: &Record) -
     let sandbox = super::build::sandbox(context, project, pin)?;
     let request = Request {
         pin,
+        target,
+        runner: &[],
         upstream: &upstream,
         tree: &tree,
         fetcher: &fetcher,
@@ -38,7 +47,13 @@ pub(crate) fn rebuild(context: &Context, project: &Project, original: &Record) -
     };
     let mut builder = Builder::prepare(request)?;
     let built = builder.build()?;
-    let mut rebuilt = assemble::assemble(&builder, &built, &recipe.patches, &Staged::new(writer.scratch()?)?)?;
+    let mut rebuilt = assemble::assemble(
+        &builder,
+        &built,
+        &recipe.patches,
+        &Staged::new(writer.scratch()?)?,
+        writer.scratch()?.path(),
+    )?;
     // How a build was confined is a fact about that build, and no part of its result.
     rebuilt.manifest.sandbox.clone_from(&original.manifest.sandbox);
     if rebuilt.manifest == original.manifest {

@@ -2,15 +2,16 @@
 
 use crate::{
     Sha256,
+    compile::Built,
     outside::redact,
     project::pin::Pin,
     source::lockfile::{Lockfile, OutsidePackage},
+    verifier::manifest::BUILD_SCRIPT_PROPERTY,
 };
 use serde_json::{Value, json};
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 
-/// `dependencies` has a line for each package: its depth, `name vVERSION (origin)`, `|`, its licence.
-pub(super) fn cyclonedx(pin: &Pin, dependencies: &str, lockfile: &Lockfile) -> Vec<u8> {
+pub(super) fn cyclonedx(pin: &Pin, built: &Built, lockfile: &Lockfile) -> Vec<u8> {
     let mut locked: HashMap<(&str, &str), Vec<OutsidePackage>> = HashMap::new();
     for package in lockfile.outside_packages() {
         locked.entry((package.name, package.version)).or_default().push(package);
@@ -19,14 +20,16 @@ pub(super) fn cyclonedx(pin: &Pin, dependencies: &str, lockfile: &Lockfile) -> V
     let mut components: BTreeMap<String, Value> = BTreeMap::new();
     let mut edges: BTreeMap<String, BTreeSet<String>> = BTreeMap::new();
     let mut ancestors = vec![root.clone()];
-    for line in dependencies.lines() {
+    // Each line has a depth, `name vVERSION (origin)`, `|` and a licence.
+    for line in built.dependencies.lines() {
         let (depth, rest) = line.split_at(line.find(|c: char| !c.is_ascii_digit()).unwrap_or(0));
         let (Ok(depth), Some((package, licence))) = (depth.parse::<usize>(), rest.rsplit_once('|')) else { continue };
         let [name, version, ..] = package.split(' ').collect::<Vec<_>>()[..] else { continue };
         let version = version.trim_start_matches('v');
         let outside =
             locked.get(&(name, version)).into_iter().flatten().find(|candidate| is_shown_as(candidate, package));
-        let (purl, component) = component(name, version, outside, licence);
+        let has_script = built.with_build_script.contains(&format!("{name}@{version}"));
+        let (purl, component) = component(name, version, outside, licence, has_script);
         components.insert(purl.clone(), component);
         ancestors.truncate(depth + 1);
         edges.entry(ancestors[ancestors.len() - 1].clone()).or_default().insert(purl.clone());
@@ -56,7 +59,13 @@ fn is_shown_as(package: &OutsidePackage, shown: &str) -> bool {
 }
 
 /// A plain `pkg:cargo` name stands for what the default registry published, so nothing else may have one.
-fn component(name: &str, version: &str, outside: Option<&OutsidePackage>, licence: &str) -> (String, Value) {
+fn component(
+    name: &str,
+    version: &str,
+    outside: Option<&OutsidePackage>,
+    licence: &str,
+    has_script: bool,
+) -> (String, Value) {
     let id = format!("{name}@{}", escaped(version));
     let (origin, purl) = match outside.map(|package| package.source.split_once('+').unwrap_or_default()) {
         None => ("source-tree", format!("pkg:generic/{id}")),
@@ -74,7 +83,7 @@ fn component(name: &str, version: &str, outside: Option<&OutsidePackage>, licenc
     };
     let mut component = json!({
         "type": "library", "bom-ref": purl, "name": name, "version": version, "purl": purl,
-        "properties": [{ "name": "gateway-install:origin", "value": origin }],
+        "properties": [{ "name": "gateway-install:origin", "value": origin }, { "name": BUILD_SCRIPT_PROPERTY, "value": has_script.to_string() }],
     });
     let licence = licence.trim_end_matches("(*)").split('/').map(str::trim).collect::<Vec<_>>().join(" OR ");
     if !licence.is_empty() {

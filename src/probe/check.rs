@@ -4,7 +4,7 @@ use super::{Bench, Subject};
 use crate::{
     Code, Error, Result,
     base::{error::fail, input::MIB},
-    outside::{process, sandbox},
+    outside::{binary::Binary, process, sandbox},
     project::pin::Check,
 };
 use std::{
@@ -20,6 +20,12 @@ const MAX_OUTPUT_BYTES: u64 = 16 * MIB;
 pub(crate) fn run(check: &Check, artifact: &Path, subject: &Subject, bench: &Bench, scratch: &Path) -> Result<()> {
     let shown = check.run.join(" ");
     let mut command = process::from_words(&check.run, artifact, artifact, &subject.executable)?;
+    let program = Path::new(command.get_program());
+    if program.starts_with(artifact) && !Binary::read(program)?.platforms().is_empty() {
+        let mut wrapped = subject.command_for(program);
+        wrapped.args(command.get_args()).current_dir(artifact);
+        command = wrapped;
+    }
     subject.isolate(&mut command, scratch)?;
     let mut reach = bench.reach(scratch);
     reach.read.extend(bench.sandbox.installation_of(check.run[0].as_ref()));

@@ -14,7 +14,7 @@ pub(crate) use findings::Findings;
 
 use crate::{
     Code, Error, Result,
-    base::{error::fail, names::Name, wording::list},
+    base::{error::fail, names::Name, platform, wording::list},
     outside::sandbox::{Reach, Sandbox},
     project::pin::Check,
     verifier::manifest::LaunchSettings,
@@ -68,9 +68,25 @@ pub(crate) fn check_provable<'a>(capabilities: impl IntoIterator<Item = &'a Name
 pub(crate) struct Subject {
     pub(crate) executable: PathBuf,
     pub(crate) launch: LaunchSettings,
+    /// The command that runs another platform's executable. Without one, it runs by itself.
+    pub(crate) runner: Vec<String>,
 }
 
 impl Subject {
+    fn command_for(&self, program: &Path) -> Command {
+        let Some((runner, args)) = self.runner.split_first() else { return Command::new(program) };
+        let mut command = Command::new(runner);
+        command.args(args).arg(program);
+        command
+    }
+
+    /// What the runner needs to read.
+    pub(crate) fn runner_files(&self, sandbox: &Sandbox) -> Result<Vec<PathBuf>> {
+        let Some(runner) = self.runner.first() else { return Ok(Vec::new()) };
+        let missing = |_| Error::new(Code::ToolMissing, format!("the runner {runner} is not on PATH"));
+        Ok(sandbox.installation_of(&which::which(runner).map_err(missing)?))
+    }
+
     /// Gives a command the launch variables, and homes of its own below `scratch`.
     fn isolate(&self, command: &mut Command, scratch: &Path) -> Result<()> {
         command.envs(self.launch.env.iter().map(|(name, value)| (name.as_str(), value)));
@@ -184,4 +200,12 @@ pub(crate) fn probe(
         code,
         format!("{} {finding}\nScenario: {scenario}\nTranscript: {}", capability.name(), transcript.display()),
     ))
+}
+
+/// Refuses to go on where something must be shown of an executable that can't be run.
+pub(crate) fn check_runnable(target: &str, runner: &[String]) -> Result<()> {
+    if !platform::runs_here(target) && runner.is_empty() {
+        fail!(RunnerMissing, "this machine can't run an executable for {target}, so nothing can be shown of it");
+    }
+    Ok(())
 }

@@ -5,7 +5,6 @@ use crate::outside::{process, process::Processes};
 use serde_json::{Value, json};
 use std::{
     path::{Path, PathBuf},
-    process::Command,
     time::Duration,
 };
 
@@ -84,7 +83,7 @@ impl<'a> Stage<'a> {
         let work = self.scratch.join("work");
         // The SDK looks upwards for a project, and stops at the first `.git`.
         fs_err::create_dir_all(work.join(".git"))?;
-        let mut command = Command::new(&self.subject.executable);
+        let mut command = self.subject.command_for(&self.subject.executable);
         command.args(&args).current_dir(work);
         command.env_clear().envs(std::env::var_os("PATH").map(|path| ("PATH", path)));
         self.subject.isolate(&mut command, &self.scratch)?;

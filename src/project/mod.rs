@@ -1,5 +1,6 @@
 //! An operator's `manifests/` and `patches/`, with the built-in sample behind them.
 
+mod committed;
 pub(crate) mod pin;
 mod recipe;
 
@@ -16,7 +17,7 @@ use crate::{
         umask,
         wording::list,
     },
-    source::patch::Patch,
+    source::{patch::Patch, release::Release},
 };
 use pin::{MAX_PIN_BYTES, PatchFile, Pin};
 use std::{
@@ -85,14 +86,26 @@ impl Project {
 
     /// The pins that can be read.
     pub(crate) fn pins(&self) -> Result<Vec<PinFile>> {
-        let read = |path: PathBuf| PinFile::parse(&input::read_file(&path, MAX_PIN_BYTES).ok()?, Some(path)).ok();
-        Ok(self.pin_paths()?.into_iter().filter_map(read).collect())
+        Ok(self.pins_and_errors()?.into_iter().flatten().collect())
     }
 
-    /// Every digest that a pin names, also a pin with a typo in it.
+    /// Every pin by its name and version, and then why each other file is none.
+    pub(crate) fn pins_and_errors(&self) -> Result<Vec<Result<PinFile>>> {
+        let read = |path: PathBuf| PinFile::parse(&input::read_file(&path, MAX_PIN_BYTES)?, Some(path));
+        let mut all: Vec<Result<PinFile>> = self.pin_paths()?.into_iter().map(read).collect();
+        let order =
+            |file: &PinFile| (file.pin.name.clone(), Release::parse(file.pin.label()).map(|release| release.numbers));
+        all.sort_by_cached_key(|read| read.as_ref().map(order).map_err(drop));
+        Ok(all)
+    }
+
+    /// Every pin's file, also one with a typo in it.
+    pub(crate) fn pin_texts(&self) -> Result<Vec<Vec<u8>>> {
+        self.pin_paths()?.iter().map(|path| input::read_file(path, MAX_PIN_BYTES)).collect()
+    }
+
     pub(crate) fn named_digests(&self) -> Result<HashSet<Sha256>> {
-        let texts: Vec<Vec<u8>> =
-            self.pin_paths()?.iter().map(|path| input::read_file(path, MAX_PIN_BYTES)).collect::<Result<_>>()?;
+        let texts = self.pin_texts()?;
         let words = texts.iter().flat_map(|text| text.split(|byte| !byte.is_ascii_hexdigit()));
         Ok(words.filter(|word| word.len() == 64).filter_map(|word| str::from_utf8(word).ok()?.parse().ok()).collect())
     }
@@ -191,7 +204,10 @@ impl Project {
 
     /// The pin that `wanted` names, with its patches as they were pinned.
     pub(crate) fn recipe(&self, wanted: &str) -> Result<Recipe> {
-        let file = self.get(wanted)?;
+        self.with_patches(self.get(wanted)?)
+    }
+
+    pub(crate) fn with_patches(&self, file: PinFile) -> Result<Recipe> {
         let read = |entry: &PatchFile| self.pinned_patch(&file, entry);
         let patches = file.pin.patch_files().map(read).collect::<Result<_>>()?;
         Ok(Recipe { file, patches })
@@ -210,8 +226,12 @@ pub(crate) fn sample() -> Option<Pin> {
 
 /// Whether a pin builds just what the built-in one does.
 pub(crate) fn is_sample(pin: &Pin) -> bool {
-    sample()
-        .is_some_and(|sample| sample.patched == pin.patched && sample.build == pin.build && sample.checks == pin.checks)
+    sample().is_some_and(|sample| {
+        sample.patched == pin.patched
+            && sample.build == pin.build
+            && pin.targets.is_empty()
+            && sample.checks == pin.checks
+    })
 }
 
 fn describe(pin: &Pin) -> String {

@@ -3,6 +3,7 @@
 use super::{PinFile, pin::Pin};
 use crate::{
     Code, Error, Result, Sha256,
+    base::names::Name,
     source::{
         lockfile::LockfilePath,
         patch::{self, Patch},
@@ -19,6 +20,13 @@ pub(crate) struct Recipe {
 impl Recipe {
     pub(crate) fn pin(&self) -> &Pin {
         &self.file.pin
+    }
+
+    pub(crate) fn for_target(&self, target: Option<&Name>) -> Self {
+        Self {
+            file: PinFile { pin: self.pin().for_target(target), ..self.file.clone() },
+            patches: self.patches.clone(),
+        }
     }
 
     pub(crate) fn series(&self) -> &[Patch] {

@@ -3,7 +3,7 @@
 use super::{keys::PrivateKey, statement};
 use crate::{
     Artifact, Code, Error, Result, Sha256,
-    base::error::fail,
+    base::{error::fail, files},
     store::write_atomically,
     verifier::{
         listing,
@@ -77,6 +77,22 @@ pub(crate) fn export(artifact: &Artifact, source: Option<&str>, keys: &[PrivateK
         "out of memory" => Error::new(Code::Io, "the compressor can't get memory, or can't start its threads")
             .with_hint("Raise the limit on processes and threads (`ulimit -u`, or the container's), or on memory."),
         _ => error,
+    })
+}
+
+/// Writes the symbols that were stripped from an artifact as a `.tar.zst`.
+pub(crate) fn export_symbols(folder: &Path, out: &Path) -> Result<()> {
+    write_atomically(out, |file| {
+        let mut tar = Builder::new(zstd::Encoder::new(file, zstd::DEFAULT_COMPRESSION_LEVEL)?);
+        for entry in files::walk(folder).sort_by_file_name() {
+            let entry = entry.map_err(io::Error::from)?;
+            if entry.file_type().is_file() {
+                let name = entry.path().strip_prefix(folder).expect("it lies below").to_string_lossy();
+                let content = fs_err::File::open(entry.path())?;
+                append(&mut tar, &name, EntryType::Regular, 0o444, content.metadata()?.len(), content)?;
+            }
+        }
+        Ok(tar.into_inner()?.finish().map(drop)?)
     })
 }
 

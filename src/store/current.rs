@@ -7,6 +7,7 @@ use crate::{
         draft::Draft,
         error::{fail, if_found},
         files::sync,
+        platform,
         wording::list,
     },
     verifier::{
@@ -47,10 +48,11 @@ impl Writer<'_> {
         fs_err::rename(link, root.join(CURRENT))?;
         draft.rename(&root.join(History::FILE))?;
         sync(root)?;
+        self.update_waiting(id, false)?;
         self.end_first_install()
     }
 
-    fn is_current(&self, id: &ArtifactId) -> bool {
+    pub(crate) fn is_current(&self, id: &ArtifactId) -> bool {
         self.store.current().is_ok_and(|current| current.as_ref() == Some(id))
     }
 
@@ -98,7 +100,7 @@ impl Writer<'_> {
     }
 
     /// The most recent artifact that `wanted` names, and its checksum if it was named by a digest.
-    fn find(&self, wanted: &str) -> Result<(ArtifactId, Option<Sha256>)> {
+    pub(crate) fn find(&self, wanted: &str) -> Result<(ArtifactId, Option<Sha256>)> {
         let ids = self.store.by_recency()?;
         let mut fitting = self.started_by(&ids, &wanted.to_ascii_lowercase());
         let checksums: BTreeSet<Sha256> = fitting.iter().map(|(_, record)| record.manifest.checksum()).collect();
@@ -107,6 +109,9 @@ impl Writer<'_> {
         }
         if fitting.is_empty() {
             fitting = self.records(ids.iter()).filter(|(_, record)| record.manifest.is_named(wanted)).collect();
+            if fitting.iter().any(|(_, record)| platform::runs_here(&record.manifest.target)) {
+                fitting.retain(|(_, record)| platform::runs_here(&record.manifest.target));
+            }
         }
         let Some((id, _)) = fitting.first() else {
             fail!(NotInstalled, "{wanted} is not installed; installed: {}", self.store.checksums(&ids));

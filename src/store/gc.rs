@@ -1,13 +1,14 @@
 //! Removes what nothing needs, and says why the rest stays. It never looks at a home.
 
 use super::{
-    BUILD_INDEX, Cache, Writer,
+    BUILD_INDEX, Cache, LOCKS, Writer,
     usage::{self, Census},
 };
 use crate::{
     Result, Sha256, Store,
     base::{
         error::{fail, if_found},
+        files,
         lock::Lock,
         progress::Progress,
         scratch,
@@ -21,7 +22,7 @@ use crate::{
 use serde::Serialize;
 use std::{
     cmp::Reverse,
-    collections::HashSet,
+    collections::{HashMap, HashSet},
     path::{Path, PathBuf},
 };
 
@@ -69,8 +70,10 @@ pub(crate) fn collect(store: &Store, policy: Policy, progress: &dyn Progress) ->
     let writer = if policy.dry_run { Writer::untouched(store, progress)? } else { Writer::open(store, progress)? };
     let mut collector = Collector { writer, policy, kept_manifests: Vec::new(), collected };
     collector.artifacts()?;
+    collector.symbols()?;
     collector.downloads(Cache::Sources, "source")?;
     collector.downloads(Cache::Files, "extra-file")?;
+    collector.downloads(Cache::Patches, "patch")?;
     collector.commits()?;
     collector.build_output(Cache::Builds, "target")?;
     collector.build_output(Cache::Logs, "log")?;
@@ -92,6 +95,8 @@ impl Collector<'_> {
             fail!(StoreDamaged, "{} has no current artifact, so nothing was removed", store.path().display());
         }
         let fallback = history.fallbacks().find(|id| Some(*id) != current.as_ref() && ids.contains(id));
+        let latest_waiting: HashMap<String, ArtifactId> =
+            store.waiting()?.into_iter().filter_map(|id| Some((store.record(&id).ok()?.manifest.target, id))).collect();
         let mut unwanted = Vec::new();
         for (id, place) in ids.iter().zip(0..) {
             let reason = if Some(id) == current.as_ref() {
@@ -100,6 +105,8 @@ impl Collector<'_> {
                 "recently current"
             } else if self.policy.keep > 0 && Some(id) == fallback {
                 "the next rollback leads to it"
+            } else if self.policy.keep > 0 && latest_waiting.values().any(|latest| latest == id) {
+                "the latest for its platform that was never used"
             } else {
                 unwanted.push(id);
                 continue;
@@ -155,6 +162,18 @@ impl Collector<'_> {
     fn downloads(&mut self, cache: Cache, kind: &'static str) -> Result<()> {
         for (name, path) in self.entries(cache)? {
             self.decide(kind, path, None, self.need_for(&name).map(Into::into))?;
+        }
+        Ok(())
+    }
+
+    fn symbols(&mut self) -> Result<()> {
+        for (name, path) in self.entries(Cache::Symbols)? {
+            let is_kept = self.collected.kept.iter().any(|item| item.path.ends_with(&name));
+            // A build puts them here just before it publishes its artifact.
+            let locks = files::entries(&self.writer.store.path().join(LOCKS))?;
+            let is_building = !is_kept && locks.iter().any(|lock| Lock::is_held(lock));
+            let reason = if is_building { "a build is running" } else { "its artifact is kept" };
+            self.decide("symbols", path, None, (is_kept || is_building).then(|| reason.into()))?;
         }
         Ok(())
     }

@@ -11,22 +11,24 @@ pub(crate) mod status;
 mod usage;
 mod user_file;
 
+pub(crate) use publish::Use;
 pub(crate) use staged::Staged;
 pub(crate) use user_file::write_atomically;
 
 use crate::{
     Result, Store,
     base::{
+        draft::Draft,
         error::if_found,
-        files::{remove_tree, set_mode},
+        files::{remove_tree, set_mode, sync},
         lock::Lock,
         progress::Progress,
         scratch::{self, Scratch},
         umask,
     },
     verifier::{
-        listing,
-        store::{ARTIFACTS, CACHE, STAGING},
+        Record, listing,
+        store::{ARTIFACTS, ArtifactId, CACHE, STAGING},
     },
 };
 use std::{
@@ -46,8 +48,12 @@ pub(crate) enum Cache {
     /// Git's own record of a source, named `<tree digest>.<commit>`.
     Commits,
     Files,
+    /// The pinned patches, as they were before any edit.
+    Patches,
     Builds,
     Logs,
+    /// What was stripped from an artifact's executables, named by its id.
+    Symbols,
 }
 
 impl Cache {
@@ -58,10 +64,11 @@ impl Cache {
         };
         let after_sdk = name.split_once('@').map_or("", |(_, rest)| rest);
         match self {
-            Self::Sources | Self::Files => is_hex(name, &[64]),
+            Self::Sources | Self::Files | Self::Patches => is_hex(name, &[64]),
             Self::Commits => {
                 name.split_once('.').is_some_and(|(tree, commit)| is_hex(tree, &[64]) && is_hex(commit, &[40, 64]))
             }
+            Self::Symbols => ArtifactId::parse(name).is_some(),
             Self::Builds => is_hex(after_sdk, &[16]),
             Self::Logs => {
                 is_hex(after_sdk, &[12])
@@ -75,10 +82,17 @@ impl Cache {
             Self::Sources => "source-trees",
             Self::Commits => "source-commits",
             Self::Files => "extra-files",
+            Self::Patches => "pinned-patches",
             Self::Builds => "build-dirs",
             Self::Logs => "build-logs",
+            Self::Symbols => "symbols",
         })
     }
+}
+
+/// The folder with what was stripped from an artifact's executables, if it was built in this store.
+pub(crate) fn symbols_of(store: &Store, record: &Record) -> Option<PathBuf> {
+    Cache::Symbols.path(store).join(ArtifactId::of(record)).canonicalize().ok()
 }
 
 /// A store that exists and is open for changes.
@@ -132,6 +146,23 @@ impl<'a> Writer<'a> {
         let path = cache.path(&self.store);
         fs_err::create_dir_all(&path)?;
         Ok(path)
+    }
+
+    /// Replaces one of the store's own small files, whole or not at all.
+    pub(crate) fn replace_file(&self, name: &str, bytes: &[u8]) -> Result<()> {
+        let scratch = self.scratch()?;
+        let mut draft = Draft::create(scratch.path().join("file"))?;
+        draft.write_all(bytes)?;
+        draft.file().sync_all()?;
+        draft.rename(&self.store.path().join(name))?;
+        Ok(sync(self.store.path())?)
+    }
+
+    /// Moves a folder of symbols to where [`symbols_of`] finds it.
+    pub(crate) fn keep_symbols(&self, folder: &Path, record: &Record) -> Result<()> {
+        let place = self.cache(Cache::Symbols)?.join(ArtifactId::of(record));
+        remove_tree(&place)?;
+        Ok(fs_err::rename(folder, place)?)
     }
 
     /// A directory leaves in one rename, which needs no free space, and is deleted by the next sweep.

@@ -1,25 +1,43 @@
 //! Moves a staged artifact into the store, or mends the copy that is there.
 
-use super::{Staged, Writer, mend};
+use super::{Staged, Writer, mend, startable};
 use crate::{
     Artifact, Result,
     base::{
         error::if_found,
         files::{set_mode, sync},
+        platform,
     },
     verifier::{
         Record,
-        store::{ARTIFACTS, ArtifactId, FIRST_INSTALL},
+        store::{ARTIFACTS, ArtifactId, FIRST_INSTALL, WAITING},
     },
 };
 use std::path::PathBuf;
 
+/// When an artifact that is installed becomes current. Another platform's never does.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Use {
+    Now,
+    Later,
+}
+
+impl Use {
+    fn applies_to(self, record: &Record) -> bool {
+        self == Self::Now && platform::runs_here(&record.manifest.target)
+    }
+}
+
 impl Writer<'_> {
-    /// Makes the staged files the current artifact, and gives its directory.
-    pub(crate) fn publish(&self, staged: Staged, record: &Record) -> Result<PathBuf> {
+    /// Makes the staged files an installed artifact, and gives its directory.
+    pub(crate) fn publish(&self, staged: Staged, record: &Record, when: Use) -> Result<PathBuf> {
         let id = ArtifactId::of(record);
         let target = self.store.artifact_path(&id);
-        self.check_startable(staged.path(), &record.manifest)?;
+        if when.applies_to(record) {
+            self.check_startable(staged.path(), &record.manifest)?;
+        } else {
+            startable::check_one_platform(staged.path(), &record.manifest)?;
+        }
         staged.sync(&record.manifest)?;
         let _lock = self.lock_store()?;
         if self.store.installed()?.is_empty() && matches!(self.store.current(), Ok(None)) {
@@ -35,18 +53,46 @@ impl Writer<'_> {
             set_mode(&target, 0o555)?;
             sync(&self.store.path().join(ARTIFACTS))?;
         }
-        self.point_at(&id, None)?;
+        if when.applies_to(record) {
+            self.point_at(&id, None)?
+        } else {
+            self.update_waiting(&id, true)?
+        }
         Ok(target)
     }
 
-    /// Adds a release's signatures to an artifact that is installed and sound, and makes it current.
-    pub(crate) fn publish_signatures(&self, artifact: &Artifact, signatures: &[Vec<u8>]) -> Result<()> {
+    /// Ends the install of an artifact that was there already.
+    pub(crate) fn publish_again(&self, artifact: &Artifact, when: Use) -> Result<()> {
+        if when.applies_to(artifact.record()) {
+            return self.make_current(artifact);
+        }
+        let id = ArtifactId::of(artifact.record());
+        if self.is_current(&id) || self.store.waiting()?.last() == Some(&id) {
+            return Ok(());
+        }
+        let _lock = self.lock_store()?;
+        self.update_waiting(&id, true)
+    }
+
+    /// Puts `id` at the end of the list, or takes it off. The caller holds the store's lock.
+    pub(super) fn update_waiting(&self, id: &ArtifactId, waits: bool) -> Result<()> {
+        let earlier = self.store.waiting()?;
+        let others = earlier.iter().filter(|known| *known != id && self.store.artifact_path(known).exists());
+        let ids: Vec<&ArtifactId> = others.chain(waits.then_some(id)).collect();
+        if ids.iter().copied().eq(&earlier) {
+            return Ok(());
+        }
+        self.replace_file(WAITING, ids.iter().map(|id| format!("{id}\n")).collect::<String>().as_bytes())
+    }
+
+    /// Adds a release's signatures to an artifact that is installed and sound.
+    pub(crate) fn add_signatures(&self, artifact: &Artifact, signatures: &[Vec<u8>]) -> Result<()> {
         if !mend::has_signatures(artifact.path(), signatures) {
             let staged = Staged::new(self.scratch()?)?;
             staged.write_signatures(signatures)?;
             let _lock = self.lock_store()?;
             mend::add_signatures(staged.path(), artifact.path())?;
         }
-        self.make_current(artifact)
+        Ok(())
     }
 }

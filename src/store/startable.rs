@@ -18,17 +18,13 @@ const LIBRARY_PATH: &str = "LD_LIBRARY_PATH";
 /// companion that can't: upstream's packages hold optional tools that need newer systems than the SDK does.
 pub(crate) fn check(directory: &Path, manifest: &Manifest) -> Result<Vec<String>> {
     platform::check_runs_here(&manifest.target)?;
+    check_one_platform(directory, manifest)?;
     let recorded = manifest.launch.env.iter().find(|(name, _)| name.as_str() == LIBRARY_PATH);
     let library_path = recorded.map(|(_, folders)| OsString::from(folders)).or_else(|| env::var_os(LIBRARY_PATH));
     let library_path: Vec<PathBuf> = library_path.iter().flat_map(env::split_paths).collect();
     let mut warnings = Vec::new();
     for file in manifest.files.iter().filter(|file| file.executable) {
-        let binary = Binary::read(&directory.join(&file.path))?;
-        if platform::check_runs_here(&binary.platform()).is_err() {
-            let thing = format!("the platform of {}", file.path);
-            return Err(Error::mismatch(Code::WrongPlatform, thing, platform::host(), list(binary.platforms())));
-        }
-        let Some(missing) = binary.missing(&library_path) else { continue };
+        let Some(missing) = Binary::read(&directory.join(&file.path))?.missing(&library_path) else { continue };
         let finding = format!("{} needs {missing}, which this machine lacks", file.path);
         if file.path.parents().last() == manifest.executable.parents().last() {
             fail!(CannotStart, "{finding}");
@@ -36,4 +32,24 @@ pub(crate) fn check(directory: &Path, manifest: &Manifest) -> Result<Vec<String>
         warnings.push(format!("Warning: {finding}"));
     }
     Ok(warnings)
+}
+
+/// Refuses an executable that is for another platform than its artifact.
+pub(crate) fn check_one_platform(directory: &Path, manifest: &Manifest) -> Result<()> {
+    let expected = platform::of(&manifest.target);
+    // Headers tell only the common processors apart by Rust's names for them.
+    let is_common =
+        ["x86_64-", "aarch64-"].iter().any(|start| expected.starts_with(start)) && !expected.contains("windows");
+    for file in manifest.files.iter().filter(|file| file.executable && (is_common || platform::runs_here(&expected))) {
+        let found = Binary::read(&directory.join(&file.path))?.platforms();
+        if !found.is_empty() && !found.contains(&expected) {
+            return Err(Error::mismatch(
+                Code::WrongPlatform,
+                format!("the platform of {}", file.path),
+                &expected,
+                list(found),
+            ));
+        }
+    }
+    Ok(())
 }

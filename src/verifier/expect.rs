@@ -2,6 +2,7 @@
 
 use super::{Depth, manifest::Inputs};
 use crate::{PublicKey, Sha256};
+use std::collections::BTreeMap;
 
 /// What an artifact must be. Everything given has to hold.
 ///
@@ -17,7 +18,26 @@ pub struct Expect {
     pub(crate) sdk_rev: Option<String>,
     pub(crate) capabilities: Vec<String>,
     /// The inputs of the project's pin for `sdk_rev`, where it has one.
-    pub(crate) inputs: Option<Inputs>,
+    pub(crate) inputs: Option<PinnedInputs>,
+    pub(crate) platform: Platform,
+}
+
+/// Which artifacts of a store are meant.
+#[derive(Clone, Debug, Default, PartialEq)]
+#[cfg_attr(not(feature = "cli"), allow(dead_code, reason = "a host asks only for what it can run"))]
+pub(crate) enum Platform {
+    #[default]
+    Here,
+    Target(String),
+    Any,
+}
+
+/// The inputs of a pin's builds.
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) struct PinnedInputs {
+    pub(crate) by_target: BTreeMap<String, Inputs>,
+    /// For a target that the pin does not name, if it can build one.
+    pub(crate) otherwise: Option<Inputs>,
 }
 
 impl Expect {

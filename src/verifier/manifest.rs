@@ -19,6 +19,9 @@ pub(crate) const MANIFEST: &str = "manifest.toml";
 pub(crate) const PROVENANCE: &str = "provenance.intoto.json";
 #[cfg(feature = "cli")]
 pub(crate) const SBOM: &str = "sbom.cdx.json";
+/// In the SBOM, it says whether a package has a build script.
+#[cfg(feature = "cli")]
+pub(crate) const BUILD_SCRIPT_PROPERTY: &str = "gateway-install:build-script";
 pub(crate) const MAX_MANIFEST_BYTES: u64 = 16 * MIB;
 pub(crate) const MAX_FILES: usize = 50_000;
 pub(crate) const MAX_ARTIFACT_BYTES: u64 = 64 << 30;
@@ -51,6 +54,9 @@ pub(crate) struct Manifest {
 pub(crate) struct BuildRecord {
     pub(crate) rustc: String,
     pub(crate) profile: String,
+    /// Whether the target was asked for, in place of the one that cargo would take.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub(crate) target_was_named: bool,
     pub(crate) inputs: Inputs,
 }
 
@@ -178,6 +184,13 @@ impl Manifest {
 
     pub(crate) fn label(&self) -> &Revision {
         self.revision.label(self.tag.as_ref())
+    }
+
+    /// Whether cargo chose the target, on a machine like this one.
+    #[cfg(feature = "cli")]
+    pub(crate) fn is_for_default_target(&self) -> bool {
+        crate::base::platform::runs_here(&self.target)
+            && self.build.as_ref().is_none_or(|build| !build.target_was_named)
     }
 
     pub(crate) fn checksum(&self) -> Sha256 {

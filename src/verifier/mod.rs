@@ -21,6 +21,7 @@ pub(crate) mod store;
 pub use artifact::Artifact;
 pub(crate) use artifact::Candidate;
 pub use expect::Expect;
+pub(crate) use expect::{PinnedInputs, Platform};
 pub(crate) use record::{Record, Vouched};
 pub(crate) use seal::Depth;
 pub use seal::Protection;

@@ -1,14 +1,14 @@
 //! Checks on the manifest alone.
 
 use super::{
-    Expect, listing,
+    Expect, PinnedInputs, Platform, listing,
     manifest::{Inputs, MANIFEST, MAX_MANIFEST_BYTES, Manifest},
     signature,
     signature::MAX_SIGNATURE_BYTES,
 };
 use crate::{
     Code, Error, PublicKey, Result, Sha256,
-    base::{error::fail, wording::list},
+    base::{error::fail, platform, wording::list},
 };
 use std::path::Path;
 
@@ -74,8 +74,13 @@ impl Record {
 
     /// Compares what the manifest says with what the caller expects.
     pub(crate) fn check(&self, expect: &Expect) -> Result<()> {
-        let Expect { sha256, manifest_sha256: _, keys: _, sdk_rev, capabilities, inputs } = expect;
+        let Expect { sha256, manifest_sha256: _, keys: _, sdk_rev, capabilities, inputs, platform } = expect;
         let manifest = &self.manifest;
+        if let Platform::Target(target) = platform
+            && !platform::fits(target, &manifest.target)
+        {
+            return Err(Error::mismatch(Code::WrongPlatform, "the artifact's platform", target, &manifest.target));
+        }
         if let Some(expected) = sha256.filter(|expected| *expected != manifest.checksum()) {
             return Err(Error::mismatch(Code::ChecksumMismatch, "the checksum", expected, manifest.checksum()));
         }
@@ -92,7 +97,7 @@ impl Record {
             let Some(build) = &manifest.build else {
                 fail!(InputsMismatch, "expected a build of the project's pin, found an adopted artifact");
             };
-            check_inputs(pinned, &build.inputs)?;
+            check_inputs(pinned, &manifest.target, &build.inputs)?;
         }
         match capabilities.iter().find(|wanted| !manifest.capabilities.contains(wanted)) {
             Some(missing) => {
@@ -122,7 +127,7 @@ fn check_signed(bytes: &[u8], signatures: impl Iterator<Item = Result<Vec<u8>>>,
     }
 }
 
-fn check_inputs(pinned: &Inputs, built: &Inputs) -> Result<()> {
+fn check_inputs(pinned: &PinnedInputs, target: &str, built: &Inputs) -> Result<()> {
     fn described(inputs: &Inputs) -> [(&'static str, String); 7] {
         let Inputs { source_tree, patches, lock_before, lock_after, final_tree, extra_files, settings } = inputs;
         [
@@ -135,6 +140,14 @@ fn check_inputs(pinned: &Inputs, built: &Inputs) -> Result<()> {
             ("the build, launch and check settings", settings.to_string()),
         ]
     }
+    let Some(pinned) = pinned.by_target.get(target).or(pinned.otherwise.as_ref()) else {
+        return Err(Error::mismatch(
+            Code::InputsMismatch,
+            "the target of the project's pin",
+            list(pinned.by_target.keys()),
+            target,
+        ));
+    };
     match described(pinned).into_iter().zip(described(built)).find(|(pinned, built)| pinned != built) {
         Some(((thing, pinned), (_, built))) => {
             Err(Error::mismatch(Code::InputsMismatch, format!("{thing} of the project's pin"), pinned, built))

@@ -28,9 +28,9 @@ fn a_new_dependency_is_named_and_then_locked_on_request() {
     assert_has(&world.fails(pin, 3, "lock-stale"), "tiny needs added ^1");
     assert_eq!(
         world.ok(&format!("{pin} --resolve"))["patch_files"],
-        json!(["patches/add.patch", "patches/tiny-v1/cargo-lock.patch"])
+        json!(["patches/add.patch", "patches/cargo-lock.patch"])
     );
-    let lock_patch = world.read("patches/tiny-v1/cargo-lock.patch");
+    let lock_patch = world.read("patches/cargo-lock.patch");
     assert!(lock_patch.contains("+name = \"added\"") && !lock_patch.contains("1.1.0"), "{lock_patch}");
 
     world.ok("--sdk-rev v1");

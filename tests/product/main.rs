@@ -5,8 +5,10 @@ mod harness;
 
 mod archives;
 mod builds;
+mod bumps;
 mod bundles;
 mod checks;
+mod differences;
 mod downloads;
 mod exactness;
 mod exec;
@@ -28,6 +30,7 @@ mod sandbox;
 mod servers;
 mod sources;
 mod startable;
+mod targets;
 mod terminal;
 mod upkeep;
 mod verify;

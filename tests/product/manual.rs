@@ -62,6 +62,14 @@ fn the_example_settings_make_a_valid_pin() {
 }
 
 #[test]
+fn the_guides_settings_make_a_valid_pin() {
+    let world = world_with_sdk();
+    let pin = path_of(&world.ok("pin --sdk-rev v1.2.0 --source upstream"), "pin");
+    world.write(&pin, world.read(&pin) + &blocks(&Path::new(CHECKOUT).join("docs/platforms.md"), "toml"));
+    assert_eq!(world.ok("list")["pins"][0]["targets"].as_array().unwrap().len(), 2);
+}
+
+#[test]
 fn every_link_leads_to_a_file() {
     for page in pages() {
         for link in fs::read_to_string(&page).unwrap().split("](").skip(1) {

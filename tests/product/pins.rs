@@ -8,7 +8,7 @@ fn pin_works_everything_out_and_answers_to_commit_tag_and_prefix() {
     let world = World::new();
     let pin = world.pinned_sdk();
     let commit = world.sh("git -C upstream rev-parse v1").trim().to_owned();
-    assert_eq!(pin, world.path(format!("manifests/tiny-{commit}.toml")));
+    assert_eq!(pin, world.path("manifests/tiny-v1.toml"));
     assert_eq!(world.read("patches/greeting.patch"), world.read("greeting.patch"));
     assert!(!world.path("store/cache/build-dirs").exists());
     world.sh("rm -rf upstream");
@@ -151,15 +151,14 @@ fn replacing_a_pin_loses_no_edit() {
     world.pinned_sdk();
     world.release("v2", &[("NEWS", "")]);
     let pin = path_of(&world.ok("pin --sdk-rev v2 --like v1"), "pin");
-    world.edit("patches/tiny-v2/greeting.patch", "patched", "precious");
+    world.edit("patches/greeting.patch", "patched", "precious");
+    world.ok("pin --sdk-rev v2");
     world.edit(&pin, "[build]", "[build]\nfeature = \"a precious typo\"");
     assert_eq!(world.ok("gc")["removed"], json!([]));
     world.ok("pin --sdk-rev v2 --like v1");
-    world.edit("patches/greeting.patch", "patched", "precious");
-    assert_has(
-        &world.sh("gateway-install pin --sdk-rev v1 --source upstream --patch greeting.patch 2>&1"),
-        "Replacing patches/greeting.patch",
-    );
+    world.edit("patches/tiny-v1/greeting.patch", "patched", "precious too");
+    world.write("greeting.patch", world.read("greeting.patch").replace("patched", "third"));
+    world.ok("pin --sdk-rev v1 --source upstream --patch greeting.patch");
     world.ok("gc --keep 0");
     assert_eq!(world.sh("grep -rl precious patches manifests store/replaced | wc -l").trim(), "3");
 }

@@ -45,10 +45,10 @@ fn each_patch_is_reported_and_refreshed_and_the_old_pin_keeps_working() {
     let pinned = world.ok("pin --sdk-rev v2 --like v1");
     assert_eq!(
         pinned["patch_files"],
-        json!(["patches/tiny-v2/clean.patch", "patches/tiny-v2/moved.patch", "patches/tiny-v2/merged.patch"])
+        json!(["patches/clean.patch", "patches/moved.patch", "patches/tiny-v2/merged.patch"])
     );
-    assert!(world.read("patches/tiny-v2/moved.patch").starts_with("Spell out moved\n\ndiff --git"));
-    world.sh("cd upstream; git apply ../patches/tiny-v2/*.patch");
+    assert!(world.read("patches/tiny-v2/merged.patch").starts_with("Spell out merged\n\ndiff --git"));
+    world.sh("cd upstream; git apply ../patches/clean.patch ../patches/moved.patch ../patches/tiny-v2/merged.patch");
     world.ok("checkout --sdk-rev v2 new");
     assert_eq!(world.read("new/merged"), numbered("merged").replace(" 8.", " eight.").replace(" 10.", " ten."));
     assert_eq!(world.read("new/moved"), world.read("upstream/moved"));
@@ -77,7 +77,7 @@ fn conflicts_are_all_shown_and_resolved_with_ordinary_git() {
     let pinned = world.ok("pin --sdk-rev v2 --from-checkout work");
     assert_eq!(
         pinned["patch_files"],
-        json!(["patches/tiny-v2/first.patch", "patches/tiny-v2/fine.patch", "patches/tiny-v2/last.patch"])
+        json!(["patches/tiny-v2/first.patch", "patches/fine.patch", "patches/tiny-v2/last.patch"])
     );
     assert_has(&world.read("patches/tiny-v2/last.patch"), "-last X.\n+last X and ten.\n");
     world.ok("--sdk-rev v2");

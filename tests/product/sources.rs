@@ -37,13 +37,11 @@ fn a_remote_repository_is_fetched_by_tag_and_by_short_commit() {
     world.release("v2", &[("NEWS", "")]);
     world.sh("git clone -q --bare upstream www/sdk.git; git -C www/sdk.git update-server-info");
     let server = Server::files(&world);
-    // The server takes the whole of a path, in lower case, as the name of a file.
-    world.sh("cd www/sdk.git; cp HEAD head.copy; mv head.copy head; cp info/refs 'info/refs?service=git-upload-pack'");
     let url = server.url.replace("//", "//user:hunter2@") + "/sdk.git";
     for name in ["v1", &commit[..8]] {
         let output = world.command(&format!("pin --sdk-rev {name} --source {url}")).output().unwrap();
-        let said = String::from_utf8([output.stdout, output.stderr].concat()).unwrap()
-            + &world.read(format!("manifests/tiny-{commit}.toml"));
+        let said =
+            String::from_utf8([output.stdout, output.stderr].concat()).unwrap() + &world.read("manifests/tiny-v1.toml");
         assert!(output.status.success() && !said.contains("hunter2"), "{said}");
     }
     world.fails(&format!("pin --sdk-rev v9 --source {url}"), 2, "revision-unknown");

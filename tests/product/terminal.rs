@@ -31,6 +31,7 @@ status 0
 -- stdout
 sdk_rev         sample
 version         1.0.0
+target          [..]
 sha256          [..]
 manifest_sha256 [..]
 path            ROOT/store/artifacts/[..]

@@ -125,12 +125,12 @@ fn gc_trims_caches_and_says_why_the_rest_stays() {
         report[key].as_array().unwrap().iter().map(|item| text(item, "kind").to_owned()).collect::<Vec<_>>().join(" ")
     };
     let first = world.ok("gc");
-    assert_eq!((&*kinds(&first, "kept"), &*kinds(&first, "removed")), ("artifact source", "source log"));
+    assert_eq!((&*kinds(&first, "kept"), &*kinds(&first, "removed")), ("artifact symbols source patch", "source log"));
     world.adopt("prebuilt");
     let second = world.ok("gc --keep 0");
     assert_eq!(
         (&*kinds(&second, "removed"), &second["kept"][1]["reason"]),
-        ("artifact", &json!("a pin of the project names it"))
+        ("artifact symbols", &json!("a pin of the project names it"))
     );
     assert_eq!(world.debris(), [""; 0]);
 

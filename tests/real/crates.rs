@@ -52,6 +52,24 @@ fn a_series_is_carried_across_releases_of_just_and_through_a_real_conflict() {
     let patches = "--patch 1-main.patch --patch 2-new.patch --patch 3-deep.patch --patch 4-doomed.patch";
     world.ok(&format!("pin --sdk-rev {} --source crate:just {patches}", RELEASES[0]));
 
+    let outdated = world.ok("outdated");
+    let newer = outdated["pins"][0]["newer"].as_array().unwrap();
+    for release in newer {
+        let by_pin = world
+            .command(&format!("pin --like {} --sdk-rev {} --check", RELEASES[0], text(release, "tag")))
+            .output()
+            .unwrap();
+        assert_eq!(release["applies"], by_pin.status.success(), "{release}");
+    }
+    let verdict = |release: &str| newer.iter().find(|newer| newer["tag"] == release).unwrap()["applies"] == true;
+    assert_eq!(RELEASES[1..].iter().map(|release| verdict(release)).collect::<Vec<_>>(), [true, true, false, false]);
+    world.sh("mkdir bumped; cp -R manifests patches bumped; cd bumped; git init -q; git add -A; git commit -qm pin");
+    world.ok(&format!("--project bumped pin --like {} --sdk-rev {} --replace", RELEASES[0], RELEASES[1]));
+    assert_eq!(
+        world.sh("git -C bumped status --porcelain"),
+        " D manifests/just-1.55.0.toml\n?? manifests/just-1.56.0.toml\n"
+    );
+
     for (old, new) in RELEASES.iter().zip(&RELEASES[1..]) {
         let like = format!("--sdk-rev {new} --like {old}");
         if *new == RELEASES[3] {

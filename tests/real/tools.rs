@@ -65,11 +65,15 @@ fn twenty_hosts_without_cargo_install_from_nginx_at_once() {
 }
 
 #[test]
-fn the_release_guides_workflow_passes_actionlint() {
+fn the_manuals_workflows_pass_actionlint() {
     let world = World::new();
-    let guide = world.read(format!("{CHECKOUT}/docs/releases.md"));
-    world.write("release.yml", guide.split("```yaml\n").nth(1).unwrap().split("```").next().unwrap());
-    assert_eq!(stdout(world.program(input("conda/bin/actionlint")).arg("release.yml")), "");
+    let guide = world.read(format!("{CHECKOUT}/docs/workflows.md"));
+    let workflows: Vec<&str> = guide.split("```yaml\n").skip(1).map(|rest| rest.split("```").next().unwrap()).collect();
+    assert_eq!(workflows.len(), 2);
+    for workflow in workflows {
+        world.write("workflow.yml", workflow);
+        assert_eq!(stdout(world.program(input("conda/bin/actionlint")).arg("workflow.yml")), "");
+    }
 }
 
 #[test]

@@ -15,16 +15,22 @@ impl Request {
             skipped_submodules: _,
             start,
             patches,
+            targets,
             bins,
             capabilities,
             name,
             workspace,
             check_only,
             resolve,
+            replace: _,
         } = self;
         let keeps_series = matches!(start, Start::Again { dropped } if dropped.is_empty()) && patches.is_empty();
-        let keeps_settings =
-            bins.is_empty() && capabilities.is_empty() && name.is_none() && workspace.is_none() && !resolve;
+        let keeps_settings = targets.is_empty()
+            && bins.is_empty()
+            && capabilities.is_empty()
+            && name.is_none()
+            && workspace.is_none()
+            && !resolve;
         *check_only && keeps_series && keeps_settings
     }
 }
@@ -33,7 +39,7 @@ impl Request {
 pub(super) fn pin_as_it_stands(fetcher: &Fetcher, project: &Project, request: &Request) -> Result<()> {
     if request.is_gate() {
         let recipe = project.recipe(&request.revision)?;
-        recipe.pin().inputs()?;
+        recipe.pin().inputs_by_target(None)?;
         recipe.patched_tree(&recipe.pin().upstream(fetcher)?.tree)?;
     }
     Ok(())

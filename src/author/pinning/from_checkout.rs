@@ -1,6 +1,11 @@
 //! Turns a checkout's commits back into a series of patches.
 
-use super::{Material, Member, settle::EarlierAdditions, start};
+use super::{
+    Material, Member,
+    fold::{self, Step},
+    settle::EarlierAdditions,
+    start,
+};
 use crate::{
     Code, Error, Result,
     author::checkout_state::{LOCK_TRAILER, PATCH_TRAILER, STATE_FILE, State, is_rebasing},
@@ -8,14 +13,13 @@ use crate::{
         error::{fail, if_found},
         names::Revision,
     },
-    outside::git::Repository,
+    outside::git::{COMMITTER_EMAIL, Repository},
     project::{PinFile, Project},
     source::{
         fetch::{Fetcher, Origin, Upstream},
         lockfile::{LockfilePath, Raise},
         patch,
         patch::Message,
-        tree::Tree,
     },
 };
 use std::path::Path;
@@ -36,15 +40,16 @@ pub(super) fn read_back(fetcher: &Fetcher, project: &Project, directory: &Path, 
     let undo: Vec<Raise> = state.raises.iter().map(Raise::reversed).collect();
     let mut blobs = repository.list(&state.base_commit)?;
     let mut committed = lock.repaired(&upstream.tree, &state.raises)?;
-    let mut series = Vec::new();
+    let mut steps = Vec::new();
     let mut before = upstream.tree.clone();
     let mut has_lock_commit = false;
     for id in commits.lines() {
         let next_blobs = repository.list(id)?;
         let next = repository.advance(&committed, &blobs, &next_blobs)?;
-        let text =
-            String::from_utf8_lossy(&repository.ask(&["log", "-1", "--no-show-signature", "--format=%B", id, "--"])?)
-                .into_owned();
+        let shown = repository.ask(&["log", "-1", "--no-show-signature", "--format=%an <%ae>%n%B", id, "--"])?;
+        let shown = String::from_utf8_lossy(&shown);
+        let (author, text) = shown.split_once('\n').unwrap_or_default();
+        let author = Some(author.to_owned()).filter(|author| !author.contains(COMMITTER_EMAIL));
         // From the lock patch's commit on, changes to the lock belong to the lock patch.
         has_lock_commit |= text.lines().any(|line| line.starts_with(LOCK_TRAILER));
         let after = if has_lock_commit || next.get(lock.path()) == committed.get(lock.path()) {
@@ -54,13 +59,13 @@ pub(super) fn read_back(fetcher: &Fetcher, project: &Project, directory: &Path, 
         } else {
             lock.repaired(&next, &undo)?
         };
-        if after != before {
-            series.push(member(project, &template, &state, &text, &before, &after)?);
-        }
+        steps.push(Step { id: id.into(), author, text: text.into(), before, after: after.clone() });
         blobs = next_blobs;
         committed = next;
         before = after;
     }
+    let changes = fold::fold(steps)?.into_iter().filter(|step| step.after != step.before);
+    let series = changes.map(|step| member(project, &template, &step)).collect::<Result<_>>()?;
     let earlier_additions = if has_lock_commit {
         Some(EarlierAdditions::Committed(committed))
     } else {
@@ -127,14 +132,8 @@ fn upstream_of(fetcher: &Fetcher, template: &PinFile, state: &State) -> Result<U
 }
 
 /// A commit that still does what its file does keeps that file's bytes.
-fn member(
-    project: &Project,
-    template: &PinFile,
-    state: &State,
-    commit_text: &str,
-    before: &Tree,
-    after: &Tree,
-) -> Result<Member> {
+fn member(project: &Project, template: &PinFile, step: &Step) -> Result<Member> {
+    let Step { author, text: commit_text, before, after, id: _ } = step;
     let name = commit_text
         .lines()
         .find_map(|line| line.strip_prefix(PATCH_TRAILER))
@@ -144,14 +143,13 @@ fn member(
         .lines()
         .filter(|line| !line.starts_with(PATCH_TRAILER) && !line.starts_with(LOCK_TRAILER))
         .collect();
-    let message = Message { author: None, text: words.join("\n").trim().to_owned() };
+    let message = Message { author: author.clone(), text: words.join("\n").trim().to_owned() };
 
     let entry =
         template.pin.patches.iter().find(|entry| name.is_some_and(|name| Path::new(&*entry.file).ends_with(name)));
-    let file = entry.filter(|_| template.pin.revision == state.revision).map(|entry| entry.file.clone());
-    let original = entry
-        .and_then(|entry| project.read_patch(template, entry).ok())
-        .filter(|patch| patch.message().text == message.text);
+    let file = entry.map(|entry| entry.file.clone());
+    let original =
+        entry.and_then(|entry| project.read_patch(template, entry).ok()).filter(|patch| patch.message() == message);
     if let Some(patch) = original.clone().filter(|patch| patch.apply(before).is_ok_and(|tree| tree == *after)) {
         return Ok(Member { patch, file });
     }

@@ -13,6 +13,7 @@ use crate::{
         tree::Tree,
     },
 };
+use std::{sync::OnceLock, thread};
 
 /// `kept` says for each patch of the series whether it is carried.
 pub(super) fn carry_forward(
@@ -25,11 +26,23 @@ pub(super) fn carry_forward(
 ) -> Result<Material> {
     let wanted = &request.revision;
     let pin = recipe.pin();
-    let old_tree = pin.upstream(fetcher)?.tree;
-    let upstream = upstream::other_revision(fetcher, pin, &old_tree, sources, wanted, &request.skipped_submodules)?;
+    // The old tree is most often in the cache, and is checked there while the new one arrives.
+    let cached = OnceLock::new();
+    let old_tree = || {
+        cached
+            .get_or_init(|| fetcher.cached(pin.source.tree))
+            .clone()
+            .map_or_else(|| Ok(pin.upstream(fetcher)?.tree), Ok)
+    };
+    let upstream = thread::scope(|scope| {
+        _ = thread::Builder::new().spawn_scoped(scope, || cached.get_or_init(|| fetcher.cached(pin.source.tree)));
+        upstream::other_revision(fetcher, pin, old_tree, sources, wanted, &request.skipped_submodules)
+    })?;
+    let old_tree: Tree = old_tree()?;
 
     let mut has_conflict = false;
     let mut series = Vec::new();
+    let mut files = pin.patches.iter().zip(kept).filter(|(_, is_kept)| **is_kept).map(|(entry, _)| entry);
     patch::carry_series(
         recipe.series(),
         |index| kept[index],
@@ -38,9 +51,10 @@ pub(super) fn carry_forward(
         |patch, onto, carried| {
             let Carried { tree, outcome, conflicts } = carried;
             reports.push(PatchReport { patch: patch.name.clone(), status: outcome, conflicts });
+            let file = files.next().map(|entry| entry.file.clone());
             has_conflict |= outcome == Outcome::Conflict;
             if !has_conflict && outcome != Outcome::AlreadyUpstream {
-                series.push(Member { patch: refreshed(patch, outcome, onto, &tree)?, file: None });
+                series.push(Member { patch: refreshed(patch, onto, &tree)?, file });
             }
             Ok(())
         },
@@ -57,8 +71,8 @@ pub(super) fn carry_forward(
 }
 
 /// The patch that leads from `before` to `after`, which is the old one if that still does.
-fn refreshed(patch: &Patch, outcome: Outcome, before: &Tree, after: &Tree) -> Result<Patch> {
-    if outcome == Outcome::Clean && patch.apply(before).is_ok_and(|applied| applied == *after) {
+fn refreshed(patch: &Patch, before: &Tree, after: &Tree) -> Result<Patch> {
+    if patch.apply(before).is_ok_and(|applied| applied == *after) {
         return Ok(patch.clone());
     }
     patch::describe_change(&patch.name, patch.preamble(), before, after)

@@ -1,12 +1,16 @@
 //! The `pin` command: works out everything that a pin records. It compiles nothing.
 
 mod check;
+mod extra_files;
+mod fold;
 mod from_checkout;
 mod like;
 mod place;
 mod save;
 mod settle;
 mod start;
+
+pub(crate) use save::Saver;
 
 use super::workspace::Workspace;
 use crate::{
@@ -36,12 +40,16 @@ pub(crate) struct Request {
     /// Patches to add to the series.
     pub(crate) patches: Vec<PathBuf>,
     pub(crate) skipped_submodules: Vec<RelativePath>,
+    /// Targets to add to the pin.
+    pub(crate) targets: Vec<Name>,
     pub(crate) bins: Vec<Name>,
     pub(crate) capabilities: Vec<Name>,
     pub(crate) name: Option<Name>,
     pub(crate) workspace: Option<PathBuf>,
     pub(crate) check_only: bool,
     pub(crate) resolve: bool,
+    /// The pin that it starts from gives way to the new one.
+    pub(crate) replace: bool,
 }
 
 /// Where a new pin's tree and patches come from.
@@ -97,22 +105,26 @@ pub(crate) fn pin(
     let material = start::gather(fetcher, project, request, reports)?;
     let patched = patch::apply_series(&material.upstream.tree, material.series.iter().map(|member| &member.patch))?;
 
-    let mut build = material.earlier().map(|pin| pin.build.clone()).unwrap_or_default();
+    let mut build =
+        material.earlier().map_or_else(|| Build { strip: true, ..Build::default() }, |pin| pin.build.clone());
     let workspace =
         Workspace::find(fetcher.cargo_access(), &patched, request.workspace.as_deref(), &build, &request.bins)?;
     let version = workspace.choose_executables(&mut build, &request.bins, material.crate_name())?;
     let settled = settle::settle(&workspace, &material, &patched, request.resolve, fetcher.progress)?;
-    workspace.check_settings(&build, &patched)?;
-    hash_extra_files(fetcher, &mut build, &material, request.check_only)?;
 
     let name = material.name(request, &build);
-    let placement = place::plan(project, &name, &material, settled.patch.as_ref())?;
-    let pin = describe(
+    let placement = place::plan(project, &name, &material, settled.patch.as_ref(), request.replace)?;
+    let mut pin = describe(
         request,
         &material,
         Findings { name, version, build, patched: &patched, settled: &settled },
         &placement,
     )?;
+    for target in [None].into_iter().chain(pin.targets.keys().map(Some)) {
+        workspace.check_settings(&pin.for_target(target).build, &patched)?;
+    }
+    let is_new_revision = material.earlier().is_some_and(|earlier| earlier.label() != pin.label());
+    extra_files::fill_in_digests(fetcher, &mut pin, is_new_revision, request.check_only)?;
     if pin.source.locations != material.upstream.origin.locations {
         fetcher.progress.say(LOGIN_NOT_RECORDED);
     }
@@ -120,7 +132,7 @@ pub(crate) fn pin(
         check::same_executables(request, material.earlier(), &pin)?;
         return Ok(Pinned { pin, path: None });
     }
-    let saver = save::Saver { project, writer: fetcher.writer, progress: fetcher.progress };
+    let saver = Saver { project, writer: fetcher.writer, progress: fetcher.progress };
     let path = saver.save(&pin, material.template.as_ref(), &placement)?;
     Ok(Pinned { pin, path: Some(path) })
 }
@@ -141,21 +153,6 @@ impl Material {
         let chosen = request.name.as_ref().or(self.earlier().map(|pin| &pin.name)).cloned();
         chosen.or_else(|| self.crate_name()?.parse().ok()).unwrap_or_else(|| build.executables[0].name.clone())
     }
-}
-
-/// Fills in the digests that are missing, or that belong to another revision's file.
-fn hash_extra_files(fetcher: &Fetcher, build: &mut Build, material: &Material, checks_all: bool) -> Result<()> {
-    let label = material.upstream.origin.label();
-    let is_new_revision = material.earlier().is_some_and(|pin| pin.label() != label);
-    for file in &mut build.files {
-        if file.sha256.is_none() || (is_new_revision && location::depends_on_revision(&file.source)) {
-            let (_, sha256) = fetcher.extra_file(&file.source, label, None)?;
-            file.sha256 = Some(sha256);
-        } else if checks_all {
-            fetcher.extra_file(&file.source, label, file.sha256)?;
-        }
-    }
-    Ok(())
 }
 
 /// What the stages of `pin` have worked out.
@@ -180,6 +177,10 @@ fn describe(request: &Request, material: &Material, findings: Findings, placemen
             capabilities.push(capability.clone());
         }
     }
+    let mut targets = earlier.map(|pin| pin.targets.clone()).unwrap_or_default();
+    for target in &request.targets {
+        targets.entry(target.clone()).or_default();
+    }
     let lockfile = LockfilePath::of(build.workspace())?;
     let pin = Pin {
         format: 1,
@@ -202,6 +203,7 @@ fn describe(request: &Request, material: &Material, findings: Findings, placemen
         },
         patched: Patched { tree: settled.tree.digest() },
         build,
+        targets,
         launch: earlier.map(|pin| pin.launch.clone()).unwrap_or_default(),
         checks: earlier.map(|pin| pin.checks.clone()).unwrap_or_default(),
     };

@@ -1,9 +1,12 @@
-//! Decides where in the project each patch of a new pin goes. It changes no file that another pin needs.
+//! Decides where in the project each patch of a new pin goes.
+//!
+//! Patches live in `patches/`, and pins share those that they have in common. Only where two pins need
+//! different bytes under one name does one get a folder of its own.
 
 use super::Material;
 use crate::{
-    Code, Error, Result,
-    base::names::{Name, RelativePath},
+    Code, Error, Result, Sha256,
+    base::names::{Name, RelativePath, Revision},
     project::{
         PATCHES, PinFile, Project,
         pin::{PatchFile, Pin},
@@ -28,53 +31,60 @@ pub(super) fn plan<'a>(
     name: &Name,
     material: &'a Material,
     lockfile_patch: Option<&'a Patch>,
+    replaces_template: bool,
 ) -> Result<Placement<'a>> {
     let origin = &material.upstream.origin;
-    let (replaced, others): (Vec<PinFile>, Vec<PinFile>) =
-        project.pins()?.into_iter().partition(|file| file.pin.revision == origin.revision);
+    let template = material.template.as_ref().filter(|_| replaces_template);
+    let is_replaced =
+        |file: &PinFile| file.pin.revision == origin.revision || template.is_some_and(|old| old.path == file.path);
+    let (replaced, others): (Vec<PinFile>, Vec<PinFile>) = project.pins()?.into_iter().partition(is_replaced);
     // Pins are found by their revision, so the two could not stand side by side.
-    if let Some(other) = replaced.iter().find(|file| file.pin.name != *name) {
+    if let Some(other) = replaced.iter().find(|file| file.pin.revision == origin.revision && file.pin.name != *name) {
         let message = format!("{} is pinned already, as {}", origin.label(), other.pin.name);
         return Err(Error::new(Code::AlreadyExists, message).with_hint(
             "To rename the SDK, edit `name` in its pin and pin again. To replace it, give its name with --name. Another SDK needs another project.",
         ));
     }
-    let own_folder = format!("{PATCHES}/{name}-{}", origin.label().as_file_name());
-    // A patch that was carried forward gets its own copy, so that editing it leaves the old pin whole.
-    let has_own_folder = material.earlier().is_some_and(|old| {
-        old.revision != origin.revision
-            || old.patches.iter().any(|entry| entry.file.parents().last() == Some(&own_folder))
-    });
     let mut placer = Placer {
         project,
-        own_folder,
+        own_folder: own_folder(name, origin.label()),
         replaceable: files_of(replaced.iter().map(|file| &file.pin)),
         needed: files_of(others.iter().map(|file| &file.pin)),
         writes: Vec::new(),
     };
     let mut placement = Placement { replaced, others, ..Placement::default() };
     for member in &material.series {
-        let preferred = match &member.file {
-            Some(file) => Some(file.to_string()),
-            None if has_own_folder => None,
-            None => Some(format!("{PATCHES}/{}", member.patch.name)),
-        };
-        placement.series.push(placer.place(&member.patch, preferred)?);
+        // A file that was carried forward stays where it is only if the old pin gives it up.
+        let is_carried = material.earlier().is_some_and(|old| old.revision != origin.revision);
+        let own = member.file.as_ref().filter(|_| replaces_template || !is_carried);
+        placement.series.push(placer.place(&member.patch, own, member.file.as_ref())?);
     }
     if let Some(patch) = lockfile_patch {
-        placement.lockfile_patch = Some(placer.place(patch, None)?);
+        let own = placement.replaced.iter().find_map(|old| old.pin.lock.patch.as_ref()).map(|entry| entry.file.clone());
+        placement.lockfile_patch = Some(placer.place(patch, own.as_ref(), None)?);
     }
     Ok(Placement { writes: placer.writes, ..placement })
+}
+
+pub(super) fn own_folder(name: &Name, label: &Revision) -> String {
+    format!("{PATCHES}/{name}-{}", label.as_file_name())
 }
 
 fn files_of<'p>(pins: impl Iterator<Item = &'p Pin>) -> HashSet<RelativePath> {
     pins.flat_map(Pin::patch_files).map(|entry| entry.file.clone()).collect()
 }
 
+pub(super) fn holds(project: &Project, file: &RelativePath, digest: Sha256) -> bool {
+    Patch::read(&project.root().join(file)).is_ok_and(|mut present| {
+        present.trim_to(digest);
+        present.sha256() == digest
+    })
+}
+
 struct Placer<'p, 'a> {
     project: &'p Project,
     own_folder: String,
-    /// The files of the same SDK's pin of the same revision.
+    /// The files of the pins that are replaced.
     replaceable: HashSet<RelativePath>,
     /// The files of other pins, and those that this one has taken so far.
     needed: HashSet<RelativePath>,
@@ -82,20 +92,22 @@ struct Placer<'p, 'a> {
 }
 
 impl<'a> Placer<'_, 'a> {
-    fn place(&mut self, patch: &'a Patch, preferred: Option<String>) -> Result<PatchFile> {
+    /// `own` is the file that it has now. `shared` is another pin's, which serves if it holds the same.
+    fn place(
+        &mut self,
+        patch: &'a Patch,
+        own: Option<&RelativePath>,
+        shared: Option<&RelativePath>,
+    ) -> Result<PatchFile> {
         let folder = self.own_folder.clone();
         let numbered = (2..).map(|number| format!("{folder}/{number}/{}", patch.name));
         let sha256 = patch.sha256();
-        for candidate in preferred.into_iter().chain([format!("{folder}/{}", patch.name)]).chain(numbered) {
+        let usual = [format!("{PATCHES}/{}", patch.name), format!("{folder}/{}", patch.name)];
+        let shared = shared.filter(|file| holds(self.project, file, sha256));
+        for candidate in own.or(shared).map(ToString::to_string).into_iter().chain(usual).chain(numbered) {
             let file: RelativePath = candidate.parse()?;
             let path = self.project.root().join(&file);
-            let mut is_there = false;
-            if path.exists() {
-                let mut present = Patch::read(&path)?;
-                present.trim_to(sha256);
-                is_there = present.sha256() == sha256;
-            }
-            if !is_there {
+            if !holds(self.project, &file, sha256) {
                 let is_free = !path.exists() || self.replaceable.contains(&file);
                 if !is_free || self.needed.contains(&file) {
                     continue;

@@ -1,24 +1,25 @@
-//! Writes a pin and its patches into the project.
+//! Writes a pin and its patches into the project, or takes them out.
 //!
-//! A pin or a patch that it replaces with other work is first copied into the store, and named.
+//! A pin or a patch that gives way is first copied into the store, and named.
 
-use super::place::Placement;
+use super::place::{self, Placement};
 use crate::{
-    Result,
-    base::{error::if_found, progress::Progress, wording::list},
-    project::{MANIFESTS, PinFile, Project, pin::Pin},
-    store::{Writer, write_atomically},
+    Result, Sha256,
+    base::{error::if_found, names::RelativePath, progress::Progress, wording::list},
+    project::{MANIFESTS, PATCHES, PinFile, Project, pin::Pin},
+    source::patch::Patch,
+    store::{Cache, Writer, write_atomically},
 };
 use std::{
-    collections::HashSet,
+    collections::{BTreeSet, HashSet},
     io::Write,
     path::{Path, PathBuf},
 };
 
-pub(super) struct Saver<'a> {
-    pub(super) project: &'a Project,
-    pub(super) writer: &'a Writer<'a>,
-    pub(super) progress: &'a dyn Progress,
+pub(crate) struct Saver<'a> {
+    pub(crate) project: &'a Project,
+    pub(crate) writer: &'a Writer<'a>,
+    pub(crate) progress: &'a dyn Progress,
 }
 
 impl Saver<'_> {
@@ -29,29 +30,66 @@ impl Saver<'_> {
             self.set_aside(&path, &patch.bytes)?;
             write(&path, &patch.bytes)?;
         }
-        self.name_dropped_patches(pin, &placement.replaced);
-        let path = self.replace_pin(pin, template, &placement.replaced)?;
-        take_over_tag(pin, &placement.others)?;
-        Ok(path)
-    }
-
-    fn name_dropped_patches(&self, pin: &Pin, replaced: &[PinFile]) {
-        let kept: HashSet<_> = pin.patch_files().map(|entry| &entry.file).collect();
-        let earlier = replaced.iter().flat_map(|old| old.pin.patch_files()).map(|entry| &entry.file);
-        let dropped: Vec<_> = earlier.filter(|file| !kept.contains(file)).collect();
+        for other in &placement.others {
+            self.keep_working(other, pin)?;
+        }
+        let path = self.replace_pin(pin, template, placement)?;
+        self.remember_patches(pin)?;
+        let (same, moved): (Vec<&PinFile>, Vec<&PinFile>) =
+            placement.replaced.iter().partition(|old| old.pin.revision == pin.revision);
+        self.remove_patches(&moved)?;
+        let dropped = self.unneeded(&same)?;
         if !dropped.is_empty() {
             self.progress.say(&format!("Out of the series now, and still on disk: {}", list(dropped)));
         }
+        Ok(path)
     }
 
-    fn replace_pin(&self, pin: &Pin, template: Option<&PinFile>, replaced: &[PinFile]) -> Result<PathBuf> {
-        let path = self.project.root().join(MANIFESTS).join(pin.file_name());
+    /// Removes a pin, and the patches that no other pin needs. Gives those.
+    pub(crate) fn unpin(&self, file: &PinFile, path: &Path) -> Result<BTreeSet<RelativePath>> {
+        self.remove(path)?;
+        self.remove_patches(&[file])
+    }
+
+    /// The files of pins that are gone, as far as no pin names them now. A pin with a typo in it counts too.
+    fn unneeded(&self, gone: &[&PinFile]) -> Result<BTreeSet<RelativePath>> {
+        let texts = self.project.pin_texts()?;
+        let is_named = |file: &str| texts.iter().any(|text| memchr::memmem::find(text, file.as_bytes()).is_some());
+        let needed: HashSet<RelativePath> = self
+            .project
+            .pins()?
+            .iter()
+            .flat_map(|file| file.pin.patch_files())
+            .map(|entry| entry.file.clone())
+            .collect();
+        let files = gone.iter().flat_map(|old| old.pin.patch_files()).map(|entry| entry.file.clone());
+        Ok(files
+            .filter(|file| !needed.contains(file) && !is_named(file) && self.project.root().join(file).exists())
+            .collect())
+    }
+
+    fn remove_patches(&self, gone: &[&PinFile]) -> Result<BTreeSet<RelativePath>> {
+        let mut files = self.unneeded(gone)?;
+        // What lies elsewhere in the project was not put there by `pin`.
+        files.retain(|file| file.parents().next() == Some(PATCHES));
+        for file in &files {
+            self.remove(&self.project.root().join(file))?;
+            for folder in file.parents().skip(1).collect::<Vec<_>>().into_iter().rev() {
+                _ = fs_err::remove_dir(self.project.root().join(folder));
+            }
+        }
+        Ok(files)
+    }
+
+    fn replace_pin(&self, pin: &Pin, template: Option<&PinFile>, placement: &Placement) -> Result<PathBuf> {
+        let path = self.path_for(pin, placement);
         let text = pin.render(template.map(|file| (&file.pin, file.text.as_str())));
         // A file that can't be read as a pin may stand at the path too.
         let old_paths: HashSet<&PathBuf> =
-            replaced.iter().filter_map(|file| file.path.as_ref()).chain([&path]).collect();
+            placement.replaced.iter().filter_map(|file| file.path.as_ref()).chain([&path]).collect();
         for &old in &old_paths {
-            let lives_on = template.is_some_and(|template| template.path.as_ref() == Some(old));
+            let lives_on = template
+                .is_some_and(|template| template.path.as_ref() == Some(old) && template.pin.revision == pin.revision);
             if !lives_on {
                 self.set_aside(old, text.as_bytes())?;
             }
@@ -63,26 +101,100 @@ impl Saver<'_> {
         Ok(path)
     }
 
-    fn set_aside(&self, path: &Path, successor: &[u8]) -> Result<()> {
-        if let Some(bytes) = if_found(fs_err::read(path))?.filter(|bytes| bytes != successor) {
-            let copy = self.writer.keep_replaced(&path.file_name().unwrap_or_default().to_string_lossy(), &bytes)?;
-            let shown = path.strip_prefix(self.project.root()).unwrap_or(path);
-            self.progress.say(&format!("Replacing {}; the old one is kept as {}", shown.display(), copy.display()));
+    /// A pin keeps its file, unless that is named after a revision which it has left.
+    fn path_for(&self, pin: &Pin, placement: &Placement) -> PathBuf {
+        let is_named_after = |old: &PinFile, path: &Path| {
+            let name = path.file_name().unwrap_or_default().to_string_lossy();
+            [old.pin.label(), &old.pin.revision].iter().any(|revision| name.contains(&revision.as_file_name()))
+        };
+        let kept = placement.replaced.iter().find_map(|old| {
+            old.path.clone().filter(|path| old.pin.revision == pin.revision || !is_named_after(old, path))
+        });
+        let named = |pin: &Pin| self.project.root().join(MANIFESTS).join(pin.file_name());
+        // Two tags can give one name, as `a/b` and `a_b` do.
+        let is_taken = placement.others.iter().any(|other| other.path == Some(named(pin)) && other.pin.tag != pin.tag);
+        kept.unwrap_or_else(|| if is_taken { named(&Pin { tag: None, ..pin.clone() }) } else { named(pin) })
+    }
+
+    /// Mends another pin for what `new` takes from it: its tag, or a patch that they shared and that was edited.
+    fn keep_working(&self, other: &PinFile, new: &Pin) -> Result<()> {
+        let Some(old_path) = &other.path else { return Ok(()) };
+        let mut pin = other.pin.clone();
+        let mut path = old_path.clone();
+        // A branch or a tag has moved on. Its old pin keeps answering to its commit.
+        if new.tag.is_some() && pin.tag == new.tag && (pin.name == new.name || path.ends_with(new.file_name())) {
+            pin.tag = None;
+            if path.ends_with(new.file_name()) {
+                path.set_file_name(pin.file_name());
+            }
+        }
+        let folder = place::own_folder(&pin.name, pin.label());
+        for entry in pin.patches.iter_mut().chain(&mut pin.lock.patch) {
+            let is_taken = new.patch_files().any(|taken| taken.file == entry.file && taken.sha256 != entry.sha256);
+            let Some(digest) = entry.sha256.filter(|_| is_taken) else { continue };
+            let Some(patch) = self
+                .project
+                .committed_patch(&entry.file, digest)
+                .or_else(|| self.remembered_patch(&entry.file, digest))
+            else {
+                self.progress.say(&format!(
+                    "Warning: {} needs {} as it was before the edit",
+                    other.pin.label(),
+                    entry.file
+                ));
+                continue;
+            };
+            entry.file = format!("{folder}/{}", patch.name).parse()?;
+            self.progress.say(&format!("{} keeps its patch as {}", other.pin.label(), entry.file));
+            self.set_aside(&self.project.root().join(&entry.file), &patch.bytes)?;
+            write(&self.project.root().join(&entry.file), &patch.bytes)?;
+        }
+        if pin != other.pin {
+            write(&path, pin.render(Some((&other.pin, &other.text))).as_bytes())?;
+        }
+        if path != *old_path {
+            fs_err::remove_file(old_path)?;
         }
         Ok(())
     }
-}
 
-/// A branch or a tag has moved on. Its old pin keeps answering to its commit.
-fn take_over_tag(pin: &Pin, others: &[PinFile]) -> Result<()> {
-    let has_same_tag = |old: &&PinFile| pin.tag.is_some() && old.pin.name == pin.name && old.pin.tag == pin.tag;
-    for old in others.iter().filter(has_same_tag) {
-        if let Some(path) = &old.path {
-            let untagged = Pin { tag: None, ..old.pin.clone() };
-            write(path, untagged.render(Some((&old.pin, &old.text))).as_bytes())?;
+    /// Keeps each patch by its digest, in case it is edited before it was ever committed.
+    fn remember_patches(&self, pin: &Pin) -> Result<()> {
+        let cache = self.writer.cache(Cache::Patches)?;
+        for entry in pin.patch_files() {
+            if let Some(copy) = entry.sha256.map(|digest| cache.join(digest.to_string())).filter(|copy| !copy.exists())
+            {
+                fs_err::copy(self.project.root().join(&entry.file), copy)?;
+            }
+        }
+        Ok(())
+    }
+
+    fn remembered_patch(&self, file: &str, digest: Sha256) -> Option<Patch> {
+        let bytes = std::fs::read(self.writer.cache(Cache::Patches).ok()?.join(digest.to_string())).ok()?;
+        let mut patch = Patch::new(file.rsplit('/').next()?, &bytes);
+        patch.trim_to(digest);
+        (patch.sha256() == digest).then_some(patch)
+    }
+
+    fn remove(&self, path: &Path) -> Result<()> {
+        self.keep_copy("Removing", path, &fs_err::read(path)?)?;
+        Ok(fs_err::remove_file(path)?)
+    }
+
+    fn set_aside(&self, path: &Path, successor: &[u8]) -> Result<()> {
+        match if_found(fs_err::read(path))?.filter(|bytes| bytes != successor) {
+            Some(bytes) => self.keep_copy("Replacing", path, &bytes),
+            None => Ok(()),
         }
     }
-    Ok(())
+
+    fn keep_copy(&self, verb: &str, path: &Path, bytes: &[u8]) -> Result<()> {
+        let copy = self.writer.keep_replaced(&path.file_name().unwrap_or_default().to_string_lossy(), bytes)?;
+        let shown = path.strip_prefix(self.project.root()).unwrap_or(path);
+        self.progress.say(&format!("{verb} {}; the old one is kept as {}", shown.display(), copy.display()));
+        Ok(())
+    }
 }
 
 fn write(path: &Path, bytes: &[u8]) -> Result<()> {

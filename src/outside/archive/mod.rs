@@ -67,8 +67,8 @@ pub(crate) fn walk<R: Read>(
 
 /// Tells a reader's errors from those of whatever its bytes are written to.
 pub(crate) struct Labelled<R> {
-    reader: R,
-    damaged: fn(io::Error) -> Error,
+    pub(crate) reader: R,
+    pub(crate) damaged: fn(io::Error) -> Error,
 }
 
 impl<R: Read> Read for Labelled<R> {

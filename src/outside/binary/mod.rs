@@ -67,7 +67,7 @@ impl Binary {
     /// Its platform, which is this machine's if it can be.
     pub(crate) fn platform(&self) -> String {
         let platforms = self.platforms();
-        let is_for_here = platforms.iter().any(|target| platform::check_runs_here(target).is_ok());
+        let is_for_here = platforms.iter().any(|target| platform::runs_here(target));
         platforms.into_iter().next().filter(|_| !is_for_here).unwrap_or_else(platform::host)
     }
 

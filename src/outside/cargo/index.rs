@@ -26,6 +26,13 @@ pub(crate) fn cached_row(index: &Path, name: &str, version: &str) -> Option<Vec<
     parts().zip(parts().skip(1)).find(is_wanted).map(|(_, row)| row.to_vec())
 }
 
+/// Every version of a crate that is not yanked.
+pub(crate) fn versions(index: &Path, name: &str) -> Vec<String> {
+    let bytes = std::fs::read(index.join(".cache").join(path_of(name))).unwrap_or_default();
+    let rows = bytes.split(|byte| *byte == 0).filter_map(|row| serde_json::from_slice::<Value>(row).ok());
+    rows.filter(|row| row["yanked"] != true).filter_map(|row| Some(row["vers"].as_str()?.to_owned())).collect()
+}
+
 /// The address and the checksum of a crate's archive.
 pub(crate) fn archive_of(index: &Path, name: &str, version: &str) -> Option<(String, Sha256)> {
     let row: Value = serde_json::from_slice(&cached_row(index, name, version)?).ok()?;

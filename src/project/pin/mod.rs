@@ -1,9 +1,13 @@
 //! A pin: what to build. `pin` writes it; people review, edit and commit it.
 
+mod extra_file;
 mod render;
 mod settings;
+mod targets;
 
+pub(crate) use extra_file::ExtraFile;
 pub(crate) use settings::{Build, Check, Executable};
+pub(crate) use targets::TargetSettings;
 
 use crate::{
     Code, Error, Result, Sha256,
@@ -20,7 +24,7 @@ use crate::{
     verifier::manifest::{Inputs, LaunchSettings, Manifest},
 };
 use serde::{Deserialize, Serialize};
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 pub(crate) const MAX_PIN_BYTES: u64 = input::MIB;
 
@@ -41,6 +45,8 @@ pub(crate) struct Pin {
     pub(crate) lock: LockRepair,
     pub(crate) patched: Patched,
     pub(crate) build: Build,
+    #[serde(default, rename = "target", skip_serializing_if = "BTreeMap::is_empty")]
+    pub(crate) targets: BTreeMap<Name, TargetSettings>,
     #[serde(default)]
     pub(crate) launch: LaunchSettings,
     #[serde(default, rename = "check", skip_serializing_if = "Vec::is_empty")]
@@ -103,6 +109,7 @@ impl Pin {
             fail!(PinInvalid, "`locations` under [source] is empty");
         }
         self.build.validate()?;
+        self.validate_targets()?;
         self.checks.iter().try_for_each(Check::validate)
     }
 
@@ -112,7 +119,7 @@ impl Pin {
     }
 
     pub(crate) fn file_name(&self) -> String {
-        format!("{}-{}.toml", self.name, self.revision.replace('/', "_"))
+        format!("{}-{}.toml", self.name, self.label().replace('/', "_"))
     }
 
     pub(crate) fn is_named(&self, wanted: &str) -> bool {
@@ -155,6 +162,7 @@ impl Pin {
         error.with_hint(format!("If the edit is meant, pin it with `gateway-install pin --sdk-rev {}`.", self.label()))
     }
 
+    /// Of a pin that [`for_target`](Self::for_target) gave.
     pub(crate) fn inputs(&self) -> Result<Inputs> {
         // Every field is named, so that a new one does not compile until someone decides on it.
         let Self {
@@ -171,6 +179,7 @@ impl Pin {
             tag: _,
             capabilities: _,
             patches: _,
+            targets: _,
         } = self;
         let recorded = |digest: Option<Sha256>, file: &str| {
             digest.ok_or_else(|| {

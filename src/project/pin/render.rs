@@ -13,7 +13,7 @@ const COMMENTS: [(&str, &str); 6] = [
     ("patched", "The tree that is built."),
     (
         "build",
-        "Also: profile, features, no_default_features, target, toolchain, rustflags, sccache, after, env, file.\n# The first executable is the main one.",
+        "Also: profile, features, no_default_features, target, toolchain, rustflags, linker, sccache, after, env, file.\n# The first executable is the main one.",
     ),
     ("launch", "How hosts and probes start it. Also: args, env."),
 ];
@@ -76,7 +76,18 @@ fn carry_changes(target: &mut Table, old: &Table, new: &Table) {
                 *value = wanted.clone();
                 *value.decor_mut() = decor;
             }
+            // A new table comes from another document, whose positions mean nothing here.
+            (_, _, Item::Table(new)) => target[key] = Item::Table(without_positions(new)),
             _ => target[key] = wanted.clone(),
         }
     }
+}
+
+fn without_positions(table: &Table) -> Table {
+    let mut table = table.clone();
+    table.set_position(None);
+    for inner in table.iter_mut().filter_map(|(_, item)| item.as_table_mut()) {
+        *inner = without_positions(inner);
+    }
+    table
 }

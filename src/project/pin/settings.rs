@@ -3,8 +3,9 @@
 //! Their serialised form is hashed into the manifest. A field that is added later must be skipped at
 //! its default, or every released artifact would stop matching its pin.
 
+use super::ExtraFile;
 use crate::{
-    Result, Sha256,
+    Result,
     base::{
         error::fail,
         names::{Name, RelativePath, Variable},
@@ -27,7 +28,7 @@ const RESERVED_VARIABLES: [&str; 8] = [
     "PATH",
 ];
 
-fn is_default<T: Default + PartialEq>(value: &T) -> bool {
+pub(super) fn is_default<T: Default + PartialEq>(value: &T) -> bool {
     *value == T::default()
 }
 
@@ -50,7 +51,12 @@ pub(crate) struct Build {
     #[serde(skip_serializing_if = "is_default")]
     pub(crate) rustflags: Vec<String>,
     #[serde(skip_serializing_if = "is_default")]
+    pub(crate) linker: Option<String>,
+    #[serde(skip_serializing_if = "is_default")]
     pub(crate) sccache: bool,
+    /// Moves symbols and debug information out of the executables.
+    #[serde(skip_serializing_if = "is_default")]
+    pub(crate) strip: bool,
     /// Commands to run on the assembled files, before any checksum is taken.
     #[serde(skip_serializing_if = "is_default")]
     pub(crate) after: Vec<Vec<String>>,
@@ -71,35 +77,6 @@ pub(crate) struct Executable {
     pub(crate) name: Name,
     pub(crate) package: Name,
     pub(crate) path: RelativePath,
-}
-
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-#[serde(deny_unknown_fields)]
-pub(crate) struct ExtraFile {
-    pub(crate) source: String,
-    #[serde(skip_serializing_if = "is_default")]
-    pub(crate) sha256: Option<Sha256>,
-    /// Its place in the artifact, as a companion.
-    #[serde(skip_serializing_if = "is_default")]
-    pub(crate) path: Option<RelativePath>,
-    #[serde(default, skip_serializing_if = "is_default")]
-    pub(crate) executable: bool,
-    /// The variable in which build scripts get its path.
-    #[serde(skip_serializing_if = "is_default")]
-    pub(crate) variable: Option<Variable>,
-}
-
-impl ExtraFile {
-    /// Where build scripts find it among the pinned files, if they get it.
-    pub(crate) fn name_for_build(&self) -> Option<String> {
-        Some(format!("{}/{}", self.variable.as_ref()?, self.file_name()))
-    }
-
-    /// Build scripts often go by the ending of the name.
-    pub(crate) fn file_name(&self) -> &str {
-        let address = self.source.split(['?', '#']).next().unwrap_or_default();
-        address.rsplit('/').next().filter(|name| !matches!(*name, "" | "." | "..")).unwrap_or("file")
-    }
 }
 
 impl Build {
@@ -124,9 +101,7 @@ impl Build {
         if self.after.iter().any(Vec::is_empty) {
             fail!(PinInvalid, "a command in `after` has no words");
         }
-        if let Some(file) = self.files.iter().find(|file| file.path.is_none() && file.variable.is_none()) {
-            fail!(PinInvalid, "the [[build.file]] {} needs a `path` or a `variable`", file.file_name());
-        }
+        self.files.iter().try_for_each(ExtraFile::validate)?;
         let companions = self.files.iter().filter_map(|file| file.path.as_ref());
         let paths: Vec<&RelativePath> =
             self.executables.iter().map(|executable| &executable.path).chain(companions).collect();

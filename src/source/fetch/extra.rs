@@ -1,6 +1,9 @@
 //! Single files that a pin names by SHA-256.
 
-use super::{Fetcher, Stream, fetch_failure};
+use super::{
+    Fetcher, Stream, fetch_failure,
+    inside::{decompress, extract},
+};
 use crate::{
     Code, Error, Result, Sha256,
     base::{digest, draft::Draft, names::Revision},
@@ -12,14 +15,32 @@ use std::{
     io::{Read, Seek, Write},
 };
 
+/// Where in its download a file is.
+pub(crate) enum Inside {
+    Whole,
+    Compressed,
+    Member(String),
+}
+
 impl Fetcher<'_> {
-    /// The file, open at its start, from the cache or its source. Without `expected`, any content will do.
+    /// The file, open at its start, and the digest of its download. Without `expected`, any content will do.
     pub(crate) fn extra_file(
         &self,
         location: &str,
         label: &Revision,
         expected: Option<Sha256>,
+        inside: &Inside,
     ) -> Result<(File, Sha256)> {
+        let (download, sha256) = self.cached_download(location, label, expected)?;
+        let unpacked = match inside {
+            Inside::Whole => return Ok((download, sha256)),
+            Inside::Compressed => decompress(download, self.writer.scratch()?.path()),
+            Inside::Member(name) => extract(&download, name, self.writer.scratch()?.path()),
+        };
+        Ok((unpacked.map_err(|error| error.within(redact::urls_in(location)))?, sha256))
+    }
+
+    fn cached_download(&self, location: &str, label: &Revision, expected: Option<Sha256>) -> Result<(File, Sha256)> {
         if let Some(expected) = expected
             && let Ok(mut file) = File::open(self.writer.cache(Cache::Files)?.join(expected.to_string()))
             && digest::sha256_of_file(&file)? == expected

@@ -47,6 +47,21 @@ pub(super) fn fetch(
     Ok(Fetched { wrapped: None, ..fetched })
 }
 
+pub(super) fn versions(access: Access, name: &str) -> Result<Vec<String>> {
+    require_network(access.offline)?;
+    let cargo = Cargo::new(access, Toolchain::callers()?)?;
+    // Asked for a version that nobody has, cargo reads the index and downloads nothing.
+    let unknown = match download_with_cargo(&cargo, &name.parse::<Name>()?, "0.0.0-none") {
+        Err(error) if error.code() != Code::RevisionUnknown => return Err(error),
+        outcome => outcome.err(),
+    };
+    let versions: Vec<String> = files::entries(&cargo.home().join("registry/index"))?
+        .iter()
+        .flat_map(|index| index::versions(index, name))
+        .collect();
+    unknown.filter(|_| versions.is_empty()).map_or(Ok(versions), Err)
+}
+
 fn download_with_cargo(cargo: &Cargo, name: &str, version: &str) -> Result<File> {
     let mut info = cargo.command("info");
     let output = process::output(

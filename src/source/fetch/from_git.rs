@@ -1,13 +1,13 @@
 //! A commit of a git repository, with its submodules.
 
-use super::{Fetched, location, require_network, submodules};
+use super::{Fetched, location, remote::Remote, require_network, submodules};
 use crate::{
     Code, Error, Result,
     base::{
         error::fail,
         names::{RelativePath, Revision},
     },
-    outside::{git::Repository, process, redact, token::Token},
+    outside::{git::Repository, process, redact},
     source::tree::{PackWriter, Tree, TreePath, git::Listing},
 };
 use std::{
@@ -73,7 +73,7 @@ impl Reader<'_> {
 
     /// The tree of a commit that lies at `prefix`, which is empty or ends with a slash.
     fn read(&self, found: &Found, prefix: &str, depth: usize, pack: &mut PackWriter) -> Result<Tree> {
-        let Listing { blobs, submodules: links } = found.repository.list_with_submodules(&found.commit)?;
+        let Listing { blobs, submodules: links, .. } = found.repository.list_with_submodules(&found.commit)?;
         let mut tree = found.repository.read(&blobs.iter().collect::<Vec<_>>(), |blob, size, content| {
             pack.add(&blob.path, blob.kind, size, content)
         })?;
@@ -155,8 +155,7 @@ impl Reader<'_> {
     }
 
     fn fetch_remote(&self, url: &str, wanted: &Revision) -> Result<(Repository, Option<String>)> {
-        let token = Token::for_source(url)?;
-        let remote = Remote { url, token: token.as_ref() };
+        let remote = Remote::at(url)?;
         let init = |format: &str| {
             let folder = tempfile::tempdir_in(self.scratch)?.keep();
             Repository::init(&folder, &["--bare", &format!("--object-format={format}")])
@@ -189,28 +188,6 @@ impl Reader<'_> {
         }
         let commit = repository.commit_id(wanted)?;
         Ok((repository, commit))
-    }
-}
-
-struct Remote<'a> {
-    url: &'a str,
-    token: Option<&'a Token>,
-}
-
-impl Remote<'_> {
-    fn run(&self, repository: &Repository, subcommand: &[&str], refs: &[&str]) -> Result<std::process::Output> {
-        let mut git = repository.command();
-        git.args(["-c", "protocol.ext.allow=never", "-c", "maintenance.auto=false", "-c", "fetch.unpackLimit=1"]);
-        // A server that trickles is given up, as in our own downloads.
-        git.args(["-c", "http.lowSpeedLimit=1000", "-c", "http.lowSpeedTime=60"]);
-        if let Some(token) = self.token {
-            token.offer_to_git(&mut git);
-        }
-        git.args(subcommand).arg("--quiet");
-        if subcommand[0] == "fetch" {
-            git.args(["--no-tags", "--no-recurse-submodules"]);
-        }
-        process::output(git.args(["--", self.url]).args(refs), b"")
     }
 }
 

@@ -79,6 +79,6 @@ pub(crate) fn depends_on_revision(location: &str) -> bool {
     location.contains(REVISION_PLACEHOLDER)
 }
 
-pub(super) fn with_revision(location: &str, label: &Revision) -> String {
+pub(crate) fn with_revision(location: &str, label: &Revision) -> String {
     location.replace(REVISION_PLACEHOLDER, label)
 }

@@ -4,9 +4,15 @@ mod extra;
 mod from_archive;
 mod from_crate;
 mod from_git;
+mod inside;
 pub(crate) mod location;
+mod remote;
 mod sample;
 mod submodules;
+mod survey;
+
+pub(crate) use extra::Inside;
+pub(crate) use survey::Survey;
 
 use super::tree::{PackWriter, Tree};
 use crate::{
@@ -113,12 +119,16 @@ struct Stream<'a> {
 impl Fetcher<'_> {
     /// The tree with that digest: from the cache, or else from the first mirror that has it.
     pub(crate) fn obtain(&self, origin: Origin, expected: Sha256) -> Result<Upstream> {
-        let cached = self.writer.cache(Cache::Sources)?.join(expected.to_string());
-        if let Some(tree) = Tree::from_pack(&cached).filter(|tree| tree.digest() == expected) {
+        if let Some(tree) = self.cached(expected) {
             return Ok(Upstream { origin, tree });
         }
         let (_, tree) = self.try_mirrors(&origin, |fetched| fetched.with_digest(expected))?;
         Ok(Upstream { origin, tree })
+    }
+
+    pub(crate) fn cached(&self, digest: Sha256) -> Option<Tree> {
+        Tree::from_pack(&self.writer.cache(Cache::Sources).ok()?.join(digest.to_string()))
+            .filter(|tree| tree.digest() == digest)
     }
 
     /// Whatever the locations hold for the revision that is asked for. `has_top_folder` gets an archive's tree with and

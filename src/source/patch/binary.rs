@@ -12,7 +12,7 @@ const DIGITS: &[u8; 85] = b"0123456789ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnop
 pub(super) struct Binary<'a> {
     block: Block,
     old_id: &'a str,
-    new_id: &'a str,
+    pub(super) new_id: &'a str,
 }
 
 struct Block {

@@ -45,9 +45,20 @@ impl Patch {
 }
 
 impl Message {
-    /// A line that could pass for part of a diff is indented.
+    /// With an author, it is a mail that `git am` takes. A line that could pass for part of a diff is indented.
     pub(crate) fn to_preamble(&self) -> Vec<u8> {
-        let text = format!("{}\n", self.text);
+        let text = match &self.author {
+            Some(author) => {
+                let (subject, body) = self.text.split_once('\n').unwrap_or((&self.text, ""));
+                let mail = format!(
+                    "From {:040} Mon Sep 17 00:00:00 2001\nFrom: {author}\nSubject: [PATCH] {subject}\n\n{}",
+                    0,
+                    body.trim_start_matches('\n')
+                );
+                format!("{}\n", mail.trim_end())
+            }
+            None => format!("{}\n", self.text),
+        };
         let mut cursor = Cursor { rest: text.as_bytes(), number: 1 };
         let mut preamble = Vec::new();
         while let Some(line) = cursor.peek() {

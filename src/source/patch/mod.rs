@@ -6,6 +6,7 @@
 mod apply;
 mod binary;
 mod carry;
+mod compare;
 mod cursor;
 mod header;
 mod hunk;
@@ -123,6 +124,16 @@ impl Patch {
             Ok(patched)
         };
         apply().map_err(|error| error.within(&self.name))
+    }
+
+    /// Every path that it may read or write.
+    pub(crate) fn paths(&self) -> Result<Vec<TreePath>> {
+        let paths = |section: Section| match section.action {
+            Action::Edit(path) | Action::Create(path) | Action::Delete(path) => vec![path],
+            Action::Rename { from, to } | Action::Copy { from, to } => vec![from, to],
+            Action::Plain { names, .. } => names.into(),
+        };
+        Ok(parse::parse(&self.bytes)?.into_iter().flatten().flat_map(paths).collect())
     }
 
     fn renames(&self) -> Result<Vec<(TreePath, TreePath)>> {

@@ -1,6 +1,6 @@
 //! Moving trees into and out of git repositories, byte for byte: no filters and no attributes.
 
-use super::{Entry, Kind, Tree, TreePath};
+use super::{Entry, Kind, Tree, TreePath, git_files::BlobIds};
 use crate::{
     Code, Error, Result,
     base::error::fail,
@@ -10,7 +10,10 @@ use crate::{
     },
 };
 use std::{
+    collections::BTreeSet,
+    ffi::OsStr,
     io::{BufRead, BufReader, BufWriter, Read, Write},
+    os::unix::ffi::OsStrExt,
     process::{ChildStdin, Stdio},
     thread,
 };
@@ -19,7 +22,7 @@ use std::{
 pub(crate) struct Blob {
     pub(crate) path: TreePath,
     pub(crate) kind: Kind,
-    id: String,
+    pub(crate) id: String,
 }
 
 #[derive(Default)]
@@ -27,6 +30,30 @@ pub(crate) struct Listing {
     pub(crate) blobs: Vec<Blob>,
     /// Each with its commit.
     pub(crate) submodules: Vec<(TreePath, String)>,
+    /// Git lists them only when it is asked to.
+    directories: Vec<TreePath>,
+}
+
+impl Listing {
+    fn parse(rows: &[u8]) -> Result<Self> {
+        let mut listing = Self::default();
+        for row in rows.split(|&byte| byte == 0).filter(|row| !row.is_empty()) {
+            let (about, path) = row.split_at(memchr::memchr(b'\t', row).ok_or_else(garbled)?);
+            let about = String::from_utf8_lossy(about);
+            let [mode, object, id] = about.split(' ').collect::<Vec<_>>()[..] else { return Err(garbled()) };
+            let path = TreePath::new(&path[1..])?;
+            match object {
+                "commit" => listing.submodules.push((path, id.to_owned())),
+                "tree" => listing.directories.push(path),
+                _ => listing.blobs.push(Blob {
+                    kind: Kind::from_git_mode(mode.as_bytes(), &path)?,
+                    path,
+                    id: id.to_owned(),
+                }),
+            }
+        }
+        Ok(listing)
+    }
 }
 
 pub(crate) struct Commit {
@@ -49,7 +76,7 @@ impl Commit {
 impl Repository {
     /// Refuses a commit with a submodule.
     pub(crate) fn list(&self, commit: &str) -> Result<Vec<Blob>> {
-        let Listing { blobs, submodules } = self.list_with_submodules(commit)?;
+        let Listing { blobs, submodules, .. } = self.list_with_submodules(commit)?;
         match submodules.first() {
             Some((path, _)) => fail!(Submodule, "{path} is a submodule, whose files are not part of this commit"),
             None => Ok(blobs),
@@ -57,24 +84,26 @@ impl Repository {
     }
 
     pub(crate) fn list_with_submodules(&self, commit: &str) -> Result<Listing> {
-        let rows = self.ask(&["ls-tree", "-r", "-z", "--full-tree", commit])?;
-        let mut listing = Listing::default();
-        for row in rows.split(|&byte| byte == 0).filter(|row| !row.is_empty()) {
-            let (about, path) = row.split_at(memchr::memchr(b'\t', row).ok_or_else(garbled)?);
-            let about = String::from_utf8_lossy(about);
-            let [mode, object, id] = about.split(' ').collect::<Vec<_>>()[..] else { return Err(garbled()) };
-            let path = TreePath::new(&path[1..])?;
-            if object == "commit" {
-                listing.submodules.push((path, id.to_owned()));
-            } else {
-                listing.blobs.push(Blob {
-                    kind: Kind::from_git_mode(mode.as_bytes(), &path)?,
-                    path,
-                    id: id.to_owned(),
-                });
+        Listing::parse(&self.ask(&["ls-tree", "-r", "-z", "--full-tree", commit])?)
+    }
+
+    /// The files at `paths`, and those in the place of a directory above one.
+    /// `None` if a submodule is in the way, or one of the paths is a directory.
+    pub(crate) fn list_only(&self, commit: &str, paths: &BTreeSet<TreePath>) -> Result<Option<Vec<Blob>>> {
+        const PATHS_IN_ONE_COMMAND: usize = 200;
+        let mut blobs = Vec::new();
+        for some in paths.iter().collect::<Vec<_>>().chunks(PATHS_IN_ONE_COMMAND) {
+            let names: BTreeSet<&[u8]> = some.iter().flat_map(|path| path.parents().chain([path.bytes()])).collect();
+            let mut git = self.command();
+            git.args(["--literal-pathspecs", "ls-tree", "-t", "-z", "--full-tree", commit, "--"])
+                .args(names.into_iter().map(OsStr::from_bytes));
+            let listing = Listing::parse(&process::stdout_of(&mut git, b"", "git ls-tree")?)?;
+            if !listing.submodules.is_empty() || listing.directories.iter().any(|directory| paths.contains(directory)) {
+                return Ok(None);
             }
+            blobs.extend(listing.blobs);
         }
-        Ok(listing)
+        Ok(Some(blobs))
     }
 
     /// Calls `store` with the size and the content of each blob, and makes a tree of what it returns.
@@ -128,7 +157,12 @@ impl Repository {
     }
 
     pub(crate) fn import(&self, commits: &[Commit]) -> Result<()> {
-        self.fast_import(|stream| (0..commits.len()).try_for_each(|index| write_commit(stream, commits, index)))
+        self.import_on(commits, &BlobIds::new())
+    }
+
+    /// `stored` names the contents that the repository has already.
+    pub(crate) fn import_on(&self, commits: &[Commit], stored: &BlobIds) -> Result<()> {
+        self.fast_import(|stream| (0..commits.len()).try_for_each(|index| write_commit(stream, commits, index, stored)))
     }
 
     /// Stores contents that belong to no new commit.
@@ -157,7 +191,7 @@ impl Repository {
     }
 }
 
-fn write_commit(stream: &mut impl Write, commits: &[Commit], index: usize) -> Result<()> {
+fn write_commit(stream: &mut impl Write, commits: &[Commit], index: usize, stored: &BlobIds) -> Result<()> {
     let Commit { branch, parent, author, message, tree } = &commits[index];
     // Marks start at 1.
     writeln!(stream, "commit refs/heads/{branch}\nmark :{}", index + 1)?;
@@ -174,9 +208,16 @@ fn write_commit(stream: &mut impl Write, commits: &[Commit], index: usize) -> Re
     // Removals go first, so that a file can take a directory's place.
     changed.sort_by_key(|path| tree.contains(path));
     for path in changed {
-        let quoted: String = path.bytes().iter().map(|byte| format!("\\{byte:03o}")).collect();
+        let is_plain = |byte: &u8| byte.is_ascii_graphic() && !b"\"\\".contains(byte);
+        let quoted: String = match str::from_utf8(path.bytes()) {
+            Ok(plain) if path.bytes().iter().all(is_plain) => plain.into(),
+            _ => path.bytes().iter().map(|byte| format!("\\{byte:03o}")).collect(),
+        };
         match tree.get(path) {
             None => writeln!(stream, "D \"{quoted}\"")?,
+            Some(entry) if stored.contains_key(&entry.digest) => {
+                writeln!(stream, "M {} {} \"{quoted}\"", entry.kind.git_mode(), hex::encode(stored[&entry.digest]))?;
+            }
             Some(entry) => {
                 writeln!(stream, "M {} inline \"{quoted}\"", entry.kind.git_mode())?;
                 write_data(stream, entry)?;

@@ -8,6 +8,7 @@
 mod disk;
 mod entry;
 pub(crate) mod git;
+pub(crate) mod git_files;
 mod outline;
 mod pack;
 mod path;

@@ -5,6 +5,7 @@
 //! artifacts/<id>/      <id> is 16 digits of the checksum, "-", and 32 of the manifest's SHA-256
 //! current              a link to artifacts/<id>
 //! history              which artifacts were current
+//! waiting              which were installed without becoming current
 //! ```
 
 mod history;
@@ -20,6 +21,7 @@ use crate::{
     base::error::{fail, if_found},
 };
 use std::{
+    cmp::Reverse,
     env,
     path::{Path, PathBuf},
     sync::Arc,
@@ -30,6 +32,7 @@ pub(crate) const ARTIFACTS: &str = "artifacts";
 pub(crate) const CURRENT: &str = "current";
 pub(crate) const CACHE: &str = "cache";
 pub(crate) const STAGING: &str = "staging";
+pub(crate) const WAITING: &str = "waiting";
 /// Present until the first install has made something current.
 pub(crate) const FIRST_INSTALL: &str = "first-install";
 
@@ -131,12 +134,21 @@ impl Store {
         Ok(ids)
     }
 
-    /// The installed artifacts, most recently current first.
+    /// The installed artifacts, most recently current first, and then most recently installed first.
     pub(crate) fn by_recency(&self) -> Result<Vec<ArtifactId>> {
         let mut ids = self.installed()?;
         let history = History::read(self)?;
-        ids.sort_by_cached_key(|id| history.age(id).unwrap_or(usize::MAX));
+        let waiting = self.waiting()?;
+        ids.sort_by_cached_key(|id| {
+            (history.age(id).unwrap_or(usize::MAX), Reverse(waiting.iter().position(|known| known == id)))
+        });
         Ok(ids)
+    }
+
+    /// The artifacts that were installed for later or for another platform, oldest first.
+    pub(crate) fn waiting(&self) -> Result<Vec<ArtifactId>> {
+        let bytes = if_found(fs_err::read(self.root.join(WAITING)))?.unwrap_or_default();
+        Ok(String::from_utf8_lossy(&bytes).lines().filter_map(ArtifactId::parse).collect())
     }
 
     /// An artifact's manifest, with nothing verified.

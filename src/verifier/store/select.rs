@@ -9,7 +9,7 @@ use crate::{
         platform,
         wording::list,
     },
-    verifier::{Candidate, Record, Vouched, listing},
+    verifier::{Candidate, Platform, Record, Vouched, listing},
 };
 
 /// `gc` can take an artifact between the reading of `current` and the hold.
@@ -19,6 +19,13 @@ impl Store {
     /// `None` is absent.
     pub(crate) fn select(&self, expect: &Expect) -> Result<Option<Candidate>> {
         self.check_format()?;
+        if let Platform::Target(target) = &expect.platform {
+            let none = Error::new(
+                Code::NotInstalled,
+                format!("expected an artifact for {target} in {}, found none", self.path().display()),
+            );
+            return self.open_another(expect, none).map(Some);
+        }
         let mut missing = None;
         for _ in 0..ATTEMPTS {
             let Some(id) = self.choose(expect)? else { return Ok(None) };
@@ -34,18 +41,13 @@ impl Store {
     /// Several artifacts can share a checksum or a revision, and differ in signatures, inputs or capabilities.
     /// `refusal` is that of the first one tried.
     fn open_another(&self, expect: &Expect, refusal: Error) -> Result<Candidate> {
-        if expect.sha256.is_none() && expect.sdk_rev.is_none() {
+        if expect.sha256.is_none() && expect.sdk_rev.is_none() && expect.platform == Platform::Here {
             return Err(refusal);
         }
-        let has_revision = |id: &ArtifactId| {
-            expect
-                .sdk_rev
-                .as_ref()
-                .is_none_or(|wanted| self.record(id).is_ok_and(|record| record.manifest.is_named(wanted)))
-        };
+        let selectors = Expect { sdk_rev: expect.sdk_rev.clone(), platform: expect.platform.clone(), ..Expect::new() };
+        let is_meant = |id: &ArtifactId| self.record(id).is_ok_and(|record| record.check(&selectors).is_ok());
         let mut nearest = None;
-        for id in
-            self.by_recency()?.iter().filter(|id| id.fits(expect.sha256, expect.manifest_sha256) && has_revision(id))
+        for id in self.by_recency()?.iter().filter(|id| id.fits(expect.sha256, expect.manifest_sha256) && is_meant(id))
         {
             match self.open(id, expect) {
                 Ok(Some(candidate)) => return Ok(candidate),
@@ -72,7 +74,9 @@ impl Store {
         let Some(hold) = Hold::take(&directory, patience)? else { return Ok(None) };
         listing::check_directory(&root).and_then(|()| listing::check_directory(&artifacts))?;
         let record = Vouched::read(&directory, expect)?;
-        platform::check_runs_here(&record.manifest.target)?;
+        if expect.platform == Platform::Here {
+            platform::check_runs_here(&record.manifest.target)?;
+        }
         record.check(expect)?;
         // Only its name can show damage to a manifest that nobody vouches for.
         if !expect.vouches_for_manifest() && *id != ArtifactId::of(&record) {
@@ -123,6 +127,16 @@ impl Store {
             };
             return self.current()?.ok_or_else(lost).map(Some);
         }
+        // What was installed for later can be asked for by its revision.
+        let has_revision = |id: &ArtifactId| {
+            expect
+                .sdk_rev
+                .as_ref()
+                .is_some_and(|wanted| self.record(id).is_ok_and(|record| record.manifest.is_named(wanted)))
+        };
+        if let Some(id) = self.by_recency()?.into_iter().find(has_revision) {
+            return Ok(Some(id));
+        }
         if expect.names_an_artifact() {
             fail!(NotInstalled, "expected an installed artifact in {}, found none", root.display());
         }
@@ -141,6 +155,11 @@ impl Store {
 fn is_about_expectations(error: &Error) -> bool {
     matches!(
         error.code(),
-        Code::Unsigned | Code::KeyUntrusted | Code::RevisionMismatch | Code::InputsMismatch | Code::CapabilityMissing
+        Code::Unsigned
+            | Code::KeyUntrusted
+            | Code::WrongPlatform
+            | Code::RevisionMismatch
+            | Code::InputsMismatch
+            | Code::CapabilityMissing
     )
 }
