@@ -70,7 +70,30 @@ pub fn pin() {
             "checkout --sdk-rev v1 work",
             &[("git clone, apply, cargo update", &by_hand("v1", repair))],
         );
+        case.compare(&format!("`diff` of two pins, {files} files"), "diff v1 v1", &[]);
+        if files == 6000 {
+            outdated(&world);
+        }
     }
+}
+
+/// Each release changes a hundredth of the files, and some of those that the patches touch.
+fn outdated(world: &World) {
+    for release in 3..=11 {
+        world.sh(&format!(
+            "cd upstream; sed -i '1i // {release}' sdk/*/src/part_*{release:02}.rs sdk/*/src/part_{}.rs",
+            release % 6
+        ));
+        world.release(&format!("v{release}"), &[]);
+    }
+    world.sh("git -C upstream gc -q; git clone -q upstream clone");
+    let by_hand = "sh cd clone; git fetch -q --tags; for tag in $(git tag --sort=v:refname | tail -n +2); do
+        git -c advice.detachedHead=false checkout -qf $tag; git apply ../?.patch; done";
+    Case::new(world, 7).compare(
+        "`outdated`, ten releases, 6000 files",
+        "outdated",
+        &[("git checkout and apply, in a clone", by_hand)],
+    );
 }
 
 pub fn build() {
