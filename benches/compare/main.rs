@@ -4,6 +4,7 @@
 mod harness;
 
 mod authoring;
+mod fleet;
 mod hosting;
 mod releasing;
 mod table;
@@ -22,6 +23,7 @@ fn main() {
             "scale" => hosting::scale(),
             "launch" => hosting::launch(),
             "release" => releasing::release(),
+            "fleet" => fleet::fleet(),
             "upkeep" => releasing::upkeep(),
             "probe" => authoring::probe(),
             "pin" => authoring::pin(),

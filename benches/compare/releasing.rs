@@ -1,69 +1,16 @@
 //! Getting an artifact onto hosts, and looking after a store.
 
-use crate::{
-    harness::{outside::*, *},
-    hosting::adopt_executable,
-    table::*,
-};
+use crate::{harness::*, hosting::adopt_executable, table::*};
 use gateway_install::{Expect, verify_bundle, verify_directory};
-use serde_json::json;
 
 pub fn release() {
     for (size, shape, rounds) in [("1 MB", "head -c 1000000 real", 31), ("300 MB", "cat real", 15)] {
         let world = World::new();
         adopt_executable(&world, shape);
-        world.sh("gateway-install keygen release; mkdir www");
-        let pack =
-            "sh tar -C dist -c sdk | zstd -qf -T0 -9 -o www/plain.tar.zst; openssl dgst -sha256 www/plain.tar.zst";
-        Case::new(&world, 3).compare(
-            &format!("`export`, {size}"),
-            "export --sign release.key --out www/sdk.tar.zst",
-            &[("tar, `zstd -9`, OpenSSL", pack)],
-        );
-
-        // zstd's default level, which DotSlash unpacks faster than level 9.
-        world.sh("tar -C dist -c sdk | zstd -qf -o www/plain.tar.zst");
-        let nginx = Nginx::start(&world);
-        let platform = json!({
-            "size": world.path("www/plain.tar.zst").metadata().unwrap().len(), "format": "tar.zst", "path": "sdk",
-            "hash": "blake3", "digest": world.sh("b3sum --no-names www/plain.tar.zst").trim(),
-            "providers": [{ "url": format!("{}/plain.tar.zst", nginx.url) }],
-        });
-        world.write(
-            "sdk.dotslash",
-            format!("#!/usr/bin/env dotslash\n{}", json!({ "name": "sdk", "platforms": { "linux-x86_64": platform } })),
-        );
-        std::os::unix::fs::symlink(input("python/bin/dotslash"), world.path("dotslash")).unwrap();
-        let clear = || {
-            world.sh("rm -rf host user/.cache copy; sync");
-            // A virtual machine hands idle memory back to its host, and pays to touch it again.
-            std::hint::black_box(vec![1u8; if size == "1 MB" { 1 } else { 1 << 30 }]);
-        };
+        world.ok("keygen release");
+        world.ok("export --sign release.key --out www/sdk.tar.zst");
+        let clear = || _ = world.sh("rm -rf host copy; sync");
         let cold = Case { world: &world, rounds, prepare: &clear };
-        let install = format!("--store host --sdk-rev 1 --key release.pub --from {}/sdk.tar.zst", nginx.url);
-        cold.compare(
-            &format!("install `--from` URL, {size}"),
-            &install,
-            &[("DotSlash", "./dotslash -- fetch sdk.dotslash")],
-        );
-
-        clear();
-        world.sh(&format!(
-            "strace -ff -T --seccomp-bpf -e trace=fsync,sync_file_range -o calls gateway-install -q {install}"
-        ));
-        let spent = |call: &str| {
-            let lines = world.sh(&format!("grep -h '^{call}(' calls.* || true"));
-            lines
-                .lines()
-                .filter_map(|line| line.rsplit_once('<')?.1.trim_end_matches('>').parse::<f64>().ok())
-                .sum::<f64>()
-                * 1000.0
-        };
-        row("... of which in `fsync`, all threads", spent("fsync"), "", None);
-        if size != "1 MB" {
-            row("... and in starting writeback, beside the download", spent("sync_file_range"), "", None);
-        }
-
         let by_hand = "sh cp -R dist copy; openssl dgst -sha256 copy/sdk; sync copy/sdk";
         cold.compare(
             &format!("`adopt`, {size}"),

@@ -53,6 +53,11 @@ pub fn command(world: &World, text: &str) -> Command {
     command
 }
 
+/// What GNU time has written to `peak`.
+pub fn peak_memory(world: &World) -> String {
+    format!("{:.0} MB", world.read("peak").trim().parse::<f64>().unwrap() * 1024.0 / 1e6)
+}
+
 pub struct Case<'a> {
     pub world: &'a World,
     pub rounds: usize,
@@ -69,7 +74,7 @@ impl<'a> Case<'a> {
         let world = self.world;
         (self.prepare)();
         run(&mut command(world, &format!("/usr/bin/time -f %M -o peak gateway-install -q {args}")));
-        let memory = format!("{:.0} MB", world.read("peak").trim().parse::<f64>().unwrap() * 1024.0 / 1e6);
+        let memory = peak_memory(world);
 
         let commands = [world.command(&format!("-q {args}"))]
             .into_iter()

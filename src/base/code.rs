@@ -174,6 +174,22 @@ codes! {
         "Resolve it in a tree from `gateway-install checkout --like`.";
     Outdated = "outdated", Refused, "`outdated --check` found a release that is not pinned.",
         "Move to it with `gateway-install pin --like OLD --latest --replace`.";
+    MetadataExpired = "metadata-expired", Refused, "The repository's metadata has expired, or this machine's clock is wrong.",
+        "Run `gateway-install repo renew` on the repository, or set the clock.";
+    MetadataReplayed = "metadata-replayed", Refused, "The repository is older than what this store has already seen.",
+        "Bring the server or its cache up to date. If the repository was made anew, remove `repositories/` from the store.";
+    MetadataInvalid = "metadata-invalid", Refused, "The repository's metadata is damaged, mixed from two states, or signed by a key that it does not trust.",
+        "Try again once an upload has ended, and check who can write to the server.";
+    Revoked = "revoked", Refused, "The release was revoked.",
+        "Run `gateway-install update`, or use another artifact.";
+    KeyRetired = "key-retired", Refused, "The repository has retired that key.",
+        "Use the repository's new release key.";
+    ReleaseUnknown = "release-unknown", Usage, "The repository has no such release or channel.",
+        "See `gateway-install repo list`.";
+    DeltaCorrupt = "delta-corrupt", Refused, "A delta is damaged. `update` takes the bundle instead.",
+        "Upload the repository's `targets/` again.";
+    InUse = "in-use", Refused, "The artifact is current, or something uses it.",
+        "Make another one current, or wait until its executors have ended.";
     LockInvalid = "lock-invalid", Refused, "Cargo.lock can't be read or repaired.",
         "Mend it with a patch.";
     LockStale = "lock-stale", Refused, "Cargo.lock lacks what the manifests ask for.",

@@ -66,10 +66,7 @@ fn become_executor(
     args: Exec,
     channel: &mut Channel,
 ) -> Result<Infallible> {
-    let expect = match project {
-        Some(project) => args.expect.resolve(project)?,
-        None => args.expect.without_pin()?,
-    };
+    let expect = args.expect.on_a_host(project)?;
     let mut launch = args.identity.resolve()?;
     if let Some(home) = args.home {
         launch = launch.home(home);

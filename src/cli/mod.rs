@@ -6,8 +6,10 @@ mod channel;
 mod difference;
 mod helpers;
 mod hosting;
+mod installing;
 mod output;
 mod releasing;
+mod repository;
 mod resolve;
 mod reviewing;
 mod sides;
@@ -30,9 +32,13 @@ pub fn main() -> ExitCode {
     };
     let json = arguments.global.json;
     let is_exec = matches!(arguments.command, Some(Command::Exec(_)));
+    let downloads = matches!(arguments.command, None | Some(Command::Update(_) | Command::Adopt(_)));
     let terminal = Terminal::new(arguments.global.quiet);
     let mut report = Report::default();
     let outcome = run(arguments, &terminal, &mut report);
+    if downloads {
+        report.set("downloaded_bytes", terminal.bytes_received());
+    }
     drop(terminal);
     match report.print(json, outcome) {
         Ok(()) => ExitCode::SUCCESS,
@@ -42,14 +48,18 @@ pub fn main() -> ExitCode {
 
 /// A command fills `report` as it goes, so that a failure can still show what was found.
 fn run(arguments: Arguments, terminal: &Terminal, report: &mut Report) -> Result<()> {
-    let Arguments { command, expect, from, build, no_use, global } = arguments;
-    if command.is_some() && (from.is_some() || build || no_use || expect != args::Expectations::default()) {
+    let Arguments { command, expect, from, repo, build, no_use, global } = arguments;
+    if command.is_some()
+        && (from.is_some() || repo.is_some() || build || no_use || expect != args::Expectations::default())
+    {
         fail!(Usage, "a command's own options go after its name");
     }
     let store = match (global.store, &command) {
         (Some(root), _) => Store::new(root),
         // A pipeline's `verify` opens no store, and may run as a user without a home.
-        (None, Some(Command::Verify(args::Verify { path: Some(_), rebuild: false, .. }))) => Store::new(""),
+        (None, Some(Command::Repo(_) | Command::Verify(args::Verify { path: Some(_), rebuild: false, .. }))) => {
+            Store::new("")
+        }
         (None, _) => Store::from_env()?,
     };
     if store.path().to_str().is_none() {
@@ -65,8 +75,16 @@ fn run(arguments: Arguments, terminal: &Terminal, report: &mut Report) -> Result
     };
     let project = &crate::project::Project::at(global.project.as_deref().unwrap_or(Path::new(".")));
     let context = &context;
+    // On a host, the working directory is often someone else's repository.
+    let named_project = global.project.is_some().then_some(project);
     match command {
-        None => releasing::install(context, project, expect, from, build, releasing::when(no_use), report),
+        None => installing::install(
+            context,
+            project,
+            expect,
+            installing::Options { from, repo, from_nothing: build, no_use },
+            report,
+        ),
         Some(Command::Pin(args)) => authoring::pin(context, project, args, report),
         Some(Command::Checkout(args)) => authoring::checkout(context, project, args, report),
         Some(Command::List) => reviewing::list_pins(context, project, report),
@@ -74,14 +92,22 @@ fn run(arguments: Arguments, terminal: &Terminal, report: &mut Report) -> Result
         Some(Command::Outdated(args)) => reviewing::outdated(context, project, args, report),
         Some(Command::Diff(args)) => reviewing::diff(context, project, args, report),
         Some(Command::Probe(args)) => authoring::probe(context, project, args, report),
-        Some(Command::Adopt(args)) => releasing::adopt(context, project, args, report),
+        Some(Command::Adopt(args)) => installing::adopt(context, project, args, report),
         Some(Command::Keygen { prefix }) => releasing::keygen(&prefix, report),
         Some(Command::Export(args)) => releasing::export(context, project, args, report),
         Some(Command::Verify(args)) => hosting::verify(context, project, args, report),
-        Some(Command::Exec(args)) => hosting::exec(context, global.project.is_some().then_some(project), args),
+        Some(Command::Exec(args)) => hosting::exec(context, named_project, args),
         Some(Command::Status) => upkeep::status(context, report),
-        Some(Command::Use { checksum }) => upkeep::switch(context, Some(&checksum), report),
-        Some(Command::Rollback) => upkeep::switch(context, None, report),
+        Some(Command::Use { wanted, expect }) => {
+            upkeep::switch(context, named_project, upkeep::Switch::To(wanted), &expect, report)
+        }
+        Some(Command::Rollback { expect }) => {
+            upkeep::switch(context, named_project, upkeep::Switch::Back, &expect, report)
+        }
+        Some(Command::Update(args)) => installing::update(context, args, report),
+        Some(Command::Remove { wanted }) => upkeep::remove(context, wanted.trim(), report),
+        Some(Command::Log) => upkeep::log(context, report),
+        Some(Command::Repo(command)) => repository::run(context, command, report),
         Some(Command::Gc { keep, dry_run }) => upkeep::gc(context, project, keep, dry_run, report),
         Some(Command::Completions { shell }) => {
             let mut script = Vec::new();

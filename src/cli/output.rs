@@ -12,7 +12,10 @@ use serde_json::{Map, Value, json};
 use std::{
     io::{self, IsTerminal, Write},
     path::Path,
-    sync::OnceLock,
+    sync::{
+        OnceLock,
+        atomic::{AtomicU64, Ordering::Relaxed},
+    },
     time::Duration,
 };
 
@@ -69,6 +72,12 @@ impl Report {
         self.set(key, value.to_string());
     }
 
+    /// A value that is no text, with the words for it.
+    pub(super) fn shown_as(&mut self, key: &str, words: impl ToString, value: impl Serialize) {
+        self.field(key, words);
+        self.set(key, value);
+    }
+
     pub(super) fn list(&mut self, key: &str, values: &[impl ToString]) {
         let values: Vec<String> = values.iter().map(ToString::to_string).collect();
         self.line(format!("{key:<16}{}", list(&values)));
@@ -110,21 +119,32 @@ impl Report {
     }
 }
 
+const MESSAGE: &str = "  {elapsed:>4} {wide_msg}";
+const BAR: &str = "  {elapsed:>4} [{bar:30}] {bytes} of {total_bytes}, {eta} left";
+
+fn style(template: &str) -> ProgressStyle {
+    ProgressStyle::with_template(template).expect("the template is valid").progress_chars("=> ")
+}
+
 /// Lines that stay, and on a terminal one more line that moves.
 pub(super) struct Terminal {
     quiet: bool,
+    received: AtomicU64,
     spinner: OnceLock<Option<ProgressBar>>,
 }
 
 impl Terminal {
     pub(super) fn new(quiet: bool) -> Self {
-        Self { quiet, spinner: OnceLock::new() }
+        Self { quiet, received: AtomicU64::new(0), spinner: OnceLock::new() }
+    }
+
+    pub(super) fn bytes_received(&self) -> u64 {
+        self.received.load(Relaxed)
     }
 
     fn spinner(&self) -> Option<&ProgressBar> {
         let start = || {
-            let style = ProgressStyle::with_template("  {elapsed:>4} {wide_msg}").expect("the template is valid");
-            let spinner = ProgressBar::new_spinner().with_style(style);
+            let spinner = ProgressBar::no_length().with_style(style(MESSAGE));
             // The library's own ticker panics where no thread can start.
             let ticked = spinner.downgrade();
             _ = std::thread::Builder::new().spawn(move || {
@@ -143,7 +163,7 @@ impl Progress for Terminal {
         // The moving line starts only with an activity, so it never covers git's password prompt.
         match self.spinner.get().and_then(Option::as_ref) {
             Some(spinner) => {
-                spinner.set_message("");
+                show_message(spinner, String::new());
                 spinner.suspend(|| to_stderr(message));
             }
             None if self.quiet => {}
@@ -153,19 +173,36 @@ impl Progress for Terminal {
 
     fn activity(&self, message: &str) {
         if let Some(spinner) = self.spinner() {
-            spinner.set_message(printable(message));
+            show_message(spinner, printable(message));
         }
     }
 
     fn transferred(&self, bytes: u64, total: Option<u64>) {
-        if self.spinner().is_some() {
-            self.activity(&format!(
-                "{}{}",
-                HumanBytes(bytes),
-                total.map(|total| format!(" of {}", HumanBytes(total))).unwrap_or_default()
-            ));
+        match (self.spinner(), total) {
+            (None, _) => {}
+            (Some(_), None) => self.activity(&HumanBytes(bytes).to_string()),
+            (Some(bar), Some(total)) => {
+                if bar.length() != Some(total) {
+                    bar.set_length(total);
+                    bar.set_style(style(BAR));
+                    bar.reset_eta();
+                }
+                bar.set_position(bytes);
+            }
         }
     }
+
+    fn received(&self, bytes: u64) {
+        self.received.fetch_add(bytes, Relaxed);
+    }
+}
+
+fn show_message(spinner: &ProgressBar, message: String) {
+    if spinner.length().is_some() {
+        spinner.unset_length();
+        spinner.set_style(style(MESSAGE));
+    }
+    spinner.set_message(message);
 }
 
 impl Drop for Terminal {

@@ -1,83 +1,21 @@
-//! Install, `adopt`, `keygen` and `export`.
+//! `keygen` and `export`.
 
-use super::{
-    args::{Adopt, Expectations, Export},
-    hosting::absent,
-    output::Report,
-};
+use super::{args::Export, hosting::absent, output::Report};
 use crate::{
     Code, Error, Result,
     base::{error::fail, input},
-    install,
-    install::{Context, Installed, adopt},
+    install::Context,
     project,
     project::Project,
     release,
-    release::keys,
-    store::{self, Use},
-    verifier::{Depth, Platform, Record, signature::MAX_KEY_BYTES, store::ArtifactId},
+    release::{keys, pack::Effort},
+    store::{self},
+    verifier::{Depth, Platform, signature::MAX_KEY_BYTES},
 };
 use std::{path::Path, sync::Arc};
 
-pub(super) fn when(no_use: bool) -> Use {
-    if no_use { Use::Later } else { Use::Now }
-}
-
-fn show_installed(context: &Context, record: &Record, directory: &Path, report: &mut Report) {
-    report.artifact(record, directory);
-    if let Some(symbols) = store::symbols_of(&context.store, record) {
-        report.field("symbols", symbols.display());
-    }
-    let is_current = context.store.current().is_ok_and(|current| current == Some(ArtifactId::of(record)));
-    report.set("current", is_current);
-    if !is_current {
-        context.progress.say(&format!("Installed for {}, and not made current", record.manifest.target));
-    }
-}
-
-pub(super) fn install(
-    context: &Context,
-    project: &Project,
-    expectations: Expectations,
-    from: Option<String>,
-    from_nothing: bool,
-    when: Use,
-    report: &mut Report,
-) -> Result<()> {
-    let Some(revision) = expectations.sdk_rev.clone() else {
-        fail!(Usage, "an install needs --sdk-rev, also with --from")
-    };
-    let Installed { record, directory, compiled } = match from {
-        Some(bundle) => install::bundle::install(context, bundle.trim(), &expectations.resolve(project)?, when)?,
-        None => {
-            let expect = expectations.without_revision()?;
-            if expect.vouches_for_manifest() {
-                fail!(Usage, "--key and --manifest-sha256 vouch for a bundle; give it with --from");
-            }
-            let options = install::build::Options { target: expectations.target, from_nothing, when };
-            install::build::install(context, project, &project.recipe(&revision)?, expect, options)?
-        }
-    };
-    show_installed(context, &record, &directory, report);
-    report.set("built", compiled.is_some());
-    report.set("compiled", compiled.unwrap_or_default());
-    Ok(())
-}
-
-pub(super) fn adopt(context: &Context, project: &Project, args: Adopt, report: &mut Report) -> Result<()> {
-    let Adopt { directory, bin, sdk_rev, capabilities, no_use, name, start } = args;
-    let request = adopt::Request {
-        directory,
-        executable: bin,
-        revision: sdk_rev,
-        name,
-        capabilities: capabilities.into_iter().collect(),
-        runner: start.runner(),
-        when: when(no_use),
-    };
-    let installed = adopt::adopt(context, project, request, |launch| start.apply_to(launch))?;
-    show_installed(context, &installed.record, &installed.directory, report);
-    Ok(())
+pub(super) fn effort(fast: bool) -> Effort {
+    if fast { Effort::Fast } else { Effort::Smallest }
 }
 
 pub(super) fn keygen(prefix: &Path, report: &mut Report) -> Result<()> {
@@ -129,7 +67,7 @@ pub(super) fn export(context: &Context, project: &Project, args: Export, report:
         .chain(project::sample())
         .find(|pin| pin.was_built_as(manifest));
     let source = pin.map(|pin| pin.origin().uri(project.root()));
-    release::export::export(&artifact, source.as_deref(), &keys, &args.out)?;
+    release::export::export(&artifact, source.as_deref(), &keys, effort(args.fast), &args.out, context.progress)?;
     report.artifact(artifact.record(), artifact.path());
     report.field("bundle", std::path::absolute(&args.out)?.display());
     report.list("signed_by", &keys.iter().map(|key| key.public().fingerprint()).collect::<Vec<_>>());

@@ -8,16 +8,24 @@ use crate::{
     verifier::{Platform, manifest::LaunchSettings},
 };
 
+pub(super) fn public_keys(paths: &[std::path::PathBuf]) -> Result<Vec<PublicKey>> {
+    paths.iter().map(PublicKey::from_file).collect()
+}
+
 impl Expectations {
     pub(super) fn without_revision(&self) -> Result<Expect> {
         let Self { sdk_rev: _, sha256, manifest_sha256, keys, require, target } = self;
-        let keys = keys.iter().map(PublicKey::from_file).collect::<Result<_>>()?;
+        let keys = public_keys(keys)?;
         let platform = target.as_ref().map_or(Platform::Here, |target| Platform::Target(target.to_string()));
         let expect = Expect { sha256: *sha256, manifest_sha256: *manifest_sha256, keys, platform, ..Expect::new() };
         Ok(require.iter().fold(expect, Expect::require))
     }
 
-    pub(super) fn without_pin(&self) -> Result<Expect> {
+    /// It compares a pin only if the caller has named a project.
+    pub(super) fn on_a_host(&self, project: Option<&Project>) -> Result<Expect> {
+        if let Some(project) = project {
+            return self.resolve(project);
+        }
         let expect = self.without_revision()?;
         Ok(match &self.sdk_rev {
             Some(wanted) => expect.sdk_rev(wanted.as_str()),

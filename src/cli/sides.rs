@@ -38,9 +38,12 @@ pub(super) fn find(project: &Project, writer: &Writer, wanted: &str) -> Result<S
     if let Some(recipe) = project.committed_recipe(wanted) {
         return Ok(Side::Pin(recipe.into()));
     }
-    match writer.find(wanted) {
-        Ok((id, _)) => {
-            let artifact = writer.verify_installed(&id, &Expect { platform: Platform::Any, ..Expect::new() })?;
+    match writer.fitting(wanted) {
+        Ok((ids, _)) => {
+            let artifact = writer.verify_installed(
+                &ids[0],
+                &Expect { platform: Platform::Any, accepts_revoked: true, ..Expect::new() },
+            )?;
             of_directory(artifact.path(), &artifact.record().manifest)
         }
         Err(error) if error.code() == Code::NotInstalled => {

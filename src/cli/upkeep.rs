@@ -1,16 +1,18 @@
-//! `status`, `use`, `rollback` and `gc`.
+//! `status`, `use`, `rollback`, `remove`, `log` and `gc`.
 
-use super::output::Report;
+use super::{args::Expectations, output::Report};
 use crate::{
     Result,
-    base::error::fail,
+    base::{error::fail, wording::list},
     install::Context,
     project::Project,
     store,
-    store::{Writer, gc},
+    store::{
+        Writer, gc,
+        journal::{self, Event},
+    },
 };
 use indicatif::HumanBytes;
-use std::collections::BTreeMap;
 
 pub(super) fn status(context: &Context, report: &mut Report) -> Result<()> {
     let status = store::status::status(&context.store)?;
@@ -25,7 +27,7 @@ pub(super) fn status(context: &Context, report: &mut Report) -> Result<()> {
         report.line("Nothing is installed.");
     }
     for artifact in &status.artifacts {
-        let marks = [(artifact.current, ", current"), (artifact.in_use, ", in use")]
+        let marks = [(artifact.current, ", current"), (artifact.in_use, ", in use"), (artifact.revoked, ", REVOKED")]
             .map(|(holds, mark)| if holds { mark } else { "" })
             .concat();
         match &artifact.recorded {
@@ -42,31 +44,83 @@ pub(super) fn status(context: &Context, report: &mut Report) -> Result<()> {
                     "  sha256          {}\n  manifest_sha256 {}",
                     recorded.sha256, recorded.manifest_sha256
                 ));
-                report.line(format!("  capabilities    {}", crate::base::wording::list(&recorded.capabilities)));
+                report.line(format!("  capabilities    {}", list(&recorded.capabilities)));
             }
         }
-        let mut pids: BTreeMap<Option<&str>, Vec<u32>> = BTreeMap::new();
-        for user in &artifact.users {
-            pids.entry(user.generation.as_deref()).or_default().push(user.pid);
+        let release = artifact.release.map(|release| format!(", as release {release}")).unwrap_or_default();
+        report.line(format!("  installed       {}{release}", list(artifact.installed)));
+        if !artifact.signed_by.is_empty() {
+            report
+                .line(format!("  signed by       {}", list(artifact.signed_by.iter().map(|key| format!("{key:.16}")))));
         }
-        for (generation, pids) in pids {
-            let holder = generation.map_or_else(|| "held".into(), |id| format!("generation {id} run"));
-            report.line(format!("  {holder} by pid {}", crate::base::wording::list(pids)));
+        for user in &artifact.users {
+            let holder = user.generation.as_ref().map_or_else(|| "held".into(), |id| format!("generation {id} run"));
+            report.line(format!("  {holder} by pid {}, since {}", user.pid, list(user.started)));
         }
     }
     Ok(())
 }
 
-/// To a checksum, or without one, back.
-pub(super) fn switch(context: &Context, checksum: Option<&str>, report: &mut Report) -> Result<()> {
-    let Some(writer) = Writer::open_existing(&context.store, context.progress)? else {
-        if checksum.is_none() {
-            return Err(super::hosting::absent(context));
+pub(super) enum Switch {
+    /// Without a name, the expectations say which.
+    To(Option<String>),
+    Back,
+}
+
+pub(super) fn switch(
+    context: &Context,
+    project: Option<&Project>,
+    switch: Switch,
+    expectations: &Expectations,
+    report: &mut Report,
+) -> Result<()> {
+    let expect = expectations.on_a_host(project)?;
+    let artifact = match switch {
+        Switch::Back => {
+            let writer = Writer::open_existing(&context.store, context.progress)?
+                .ok_or_else(|| super::hosting::absent(context))?;
+            writer.because_of("rollback").rollback(&expect)?
         }
-        fail!(NotInstalled, "expected an installed artifact in {}, found none", context.store.path().display());
+        Switch::To(wanted) => {
+            let digest = expect.manifest_sha256.or(expect.sha256).map(|digest| digest.to_string());
+            existing(context)?
+                .because_of("use")
+                .use_artifact(&wanted.or(digest).or(expect.sdk_rev.clone()).unwrap_or_default(), &expect)?
+        }
     };
-    let artifact = checksum.map_or_else(|| writer.rollback(), |checksum| writer.use_artifact(checksum))?;
     report.artifact(artifact.record(), artifact.path());
+    Ok(())
+}
+
+fn existing<'a>(context: &Context<'a>) -> Result<Writer<'a>> {
+    match Writer::open_existing(&context.store, context.progress)? {
+        Some(writer) => Ok(writer),
+        None => fail!(NotInstalled, "expected an installed artifact in {}, found none", context.store.path().display()),
+    }
+}
+
+pub(super) fn remove(context: &Context, wanted: &str, report: &mut Report) -> Result<()> {
+    let writer = existing(context)?.because_of("remove");
+    let (id, record) = writer.remove(wanted)?;
+    if let Some(record) = record {
+        report.artifact(&record, &writer.store.artifact_path(&id));
+    }
+    report.field("removed", id);
+    Ok(())
+}
+
+pub(super) fn log(context: &Context, report: &mut Report) -> Result<()> {
+    let events = journal::events(&context.store)?;
+    for Event { time, action, manifest_sha256, sdk_rev, tag, user, cause, .. } in &events {
+        let release = cause.release.map(|release| format!(", release {release}")).unwrap_or_default();
+        let label = list(tag.as_ref().or(sdk_rev.as_ref()));
+        report.line(format!(
+            "{time} {action:<8} {label} ({:.12}{release}) by {user}: {}",
+            list(manifest_sha256),
+            cause.source
+        ));
+    }
+    report.set("events", events);
     Ok(())
 }
 

@@ -75,7 +75,7 @@ pub(crate) fn adopt(
     let sandbox: Option<Sandbox> =
         if capabilities.is_empty() { None } else { Some(context.sandbox(project, &grants)?) };
 
-    let writer = context.writer()?;
+    let writer = context.writer()?.because_of(format!("adopt {}", given.display()));
     context.progress.say(&format!("Adopting {} files from {}", found.len(), given.display()));
     let staged = Staged::new(writer.scratch()?)?;
     let files = copy_files(found, &staged)?;
@@ -98,7 +98,7 @@ pub(crate) fn adopt(
         context.prover(&writer, sandbox, &runner).prove(&staged, &record, &launch, &checks, None)?;
     }
     let directory = writer.publish(staged, &record, when)?;
-    Ok(Installed { record, directory, compiled: None })
+    Ok(Installed { record, directory, compiled: None, release: None })
 }
 
 /// `wanted` starts at the directory, or at the working directory as a shell completes it.

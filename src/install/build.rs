@@ -1,6 +1,6 @@
 //! From a pin to a current artifact.
 
-use super::{Context, Installed, assemble::assemble};
+use super::{Context, Installed, assemble::assemble, subscription::Named, update};
 use crate::{
     Code, Error, ErrorKind, Expect, Result,
     base::{error::fail, names::Name, platform, wording::list},
@@ -17,6 +17,8 @@ pub(crate) struct Options {
     /// Builds even what is installed.
     pub(crate) from_nothing: bool,
     pub(crate) when: Use,
+    /// Where to look for a build first, in place of the repository that the store follows.
+    pub(crate) repository: Named,
 }
 
 /// `expect` must hold before anything becomes current.
@@ -27,13 +29,13 @@ pub(crate) fn install(
     expect: Expect,
     options: Options,
 ) -> Result<Installed> {
-    let Options { target, from_nothing, when } = options;
+    let Options { target, from_nothing, when, repository } = options;
     let target = recipe.pin().choose_target(target.as_ref())?;
     let runner = target.as_ref().map(|target| recipe.pin().runner(target)).unwrap_or_default();
     let recipe = recipe.for_target(target.as_ref());
     let pin = recipe.pin();
     let expect = expectations(pin, target.as_ref(), expect)?;
-    let writer = context.writer()?;
+    let writer = context.writer()?.because_of(format!("build of {}", pin.label()));
     let installed = || if from_nothing { Ok(None) } else { reuse(&writer, pin, &expect, context.no_sandbox, when) };
     if let Ok(Some(installed)) = installed() {
         return Ok(installed);
@@ -43,10 +45,18 @@ pub(crate) fn install(
     match installed() {
         Ok(Some(installed)) => return Ok(installed),
         Ok(None) => {}
+        Err(error) if error.code() == Code::Revoked => {
+            context.progress.say(&format!("Looking for another build, since {error}"))
+        }
         Err(error) if error.code() == Code::CannotStart || error.kind() != ErrorKind::Refused => return Err(error),
         Err(error) => context.progress.say(&format!("Restoring a damaged artifact: {error}")),
     }
 
+    if !from_nothing
+        && let Some(installed) = update::find_build(context, &writer, &repository, &pin.inputs()?, &expect, when)?
+    {
+        return Ok(installed);
+    }
     if let Some(target) = target.as_ref().filter(|_| !pin.capabilities.is_empty() || !pin.checks.is_empty()) {
         probe::check_runnable(target, &runner)?;
     }
@@ -81,7 +91,7 @@ pub(crate) fn install(
         writer.keep_symbols(&symbols, &record)?;
     }
     let directory = writer.publish(staged, &record, when)?;
-    Ok(Installed { record, directory, compiled: Some(built.compiled) })
+    Ok(Installed { record, directory, compiled: Some(built.compiled), release: None })
 }
 
 /// The built-in sample is our own code, so it also builds on a machine that has no sandbox.
@@ -144,7 +154,12 @@ fn reuse(
             Ok(artifact) => {
                 writer.publish_again(&artifact, when)?;
                 let directory = artifact.path().to_owned();
-                return Ok(Some(Installed { record: artifact.record().clone(), directory, compiled: None }));
+                return Ok(Some(Installed {
+                    record: artifact.record().clone(),
+                    directory,
+                    compiled: None,
+                    release: None,
+                }));
             }
             Err(error) => outcome = Err(error),
         }

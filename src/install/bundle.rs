@@ -1,18 +1,14 @@
 //! From a signed bundle to a current artifact.
 
-use super::{Context, Installed};
+use super::{Context, Installed, transfer};
 use crate::{
-    Artifact, Expect, Result,
+    Artifact, Expect, PublicKey, Result,
     base::{digest::Hashed, error::fail, platform},
     outside::{
-        download::{self, Download},
+        download::{self},
         redact,
-        token::Token,
     },
-    release::{
-        self,
-        unpack::{Destination, Unpacked, unpack},
-    },
+    release::unpack::{Destination, Unpacked, unpack},
     store::{Staged, Use, Writer},
     verifier::{
         Platform, Record,
@@ -27,28 +23,33 @@ pub(crate) fn install(context: &Context, location: &str, expect: &Expect, when: 
     if !expect.vouches_for_manifest() {
         fail!(BundleUnvouched, "expected --key or --manifest-sha256 for {shown}, found neither");
     }
+    let source = if download::is_url(location) {
+        redact::without_secrets(location)
+    } else {
+        std::path::absolute(location)?.display().to_string()
+    };
+    let writer = context.writer()?.because_of(source);
+    let mut expect = expect.clone();
+    if !expect.keys.is_empty() {
+        expect.keys.retain(|key| !writer.store.is_retired(key));
+        if expect.keys.is_empty() {
+            fail!(KeyRetired, "the store's repository has retired that key, so it vouches for nothing new");
+        }
+    }
     context.progress.say(&format!("Installing {shown}"));
-    download::again_if_changed(|| {
-        let reader = open(context, location)?;
-        install_stream(&context.writer()?, reader, expect, when)
-            .map_err(|error| if error.to_string().starts_with(&shown) { error } else { error.within(&shown) })
-    })
-}
-
-fn open<'a>(context: &Context<'a>, location: &str) -> Result<Box<dyn Read + 'a>> {
-    if !download::is_url(location) {
-        return Ok(Box::new(release::open_file(location.as_ref())?));
-    }
-    if context.offline {
-        fail!(Offline, "{} can't be fetched with --offline", redact::urls_in(location));
-    }
-    Ok(Box::new(Download::open(location, Token::for_bundle(location)?, true, context.progress)?))
+    let installed =
+        transfer::read(&writer, location, context.offline, |reader| install_stream(&writer, reader, &expect, when));
+    installed.map_err(|error| if error.to_string().starts_with(&shown) { error } else { error.within(&shown) })
 }
 
 /// Downloads, decompresses, hashes and writes in one pass.
-fn install_stream(writer: &Writer, reader: impl Read, expect: &Expect, when: Use) -> Result<Installed> {
+pub(super) fn install_stream(writer: &Writer, reader: impl Read, expect: &Expect, when: Use) -> Result<Installed> {
     let mut arrival = Arrival { writer, platform: &expect.platform, state: State::Waiting };
-    let Unpacked { record, manifest, signatures } = unpack(reader, expect, &mut arrival)?;
+    let unpacked = unpack(reader, expect, &mut arrival)?;
+    let mut writer = writer.clone();
+    writer.cause.signed_by =
+        expect.keys.iter().filter(|key| unpacked.is_signed_by(key)).map(PublicKey::fingerprint).collect();
+    let Unpacked { record, manifest, signatures, .. } = unpacked;
     let directory = match arrival.state {
         State::Installed(artifact) => {
             writer.add_signatures(&artifact, &signatures)?;
@@ -62,7 +63,7 @@ fn install_stream(writer: &Writer, reader: impl Read, expect: &Expect, when: Use
         }
         State::Waiting => unreachable!("every manifest lists a file"),
     };
-    Ok(Installed { record, directory, compiled: None })
+    Ok(Installed { record, directory, compiled: None, release: None })
 }
 
 struct Arrival<'a> {
@@ -84,6 +85,7 @@ impl Destination for Arrival<'_> {
         if *self.platform == Platform::Here {
             platform::check_runs_here(&record.manifest.target)?;
         }
+        self.writer.store.check_not_revoked(record)?;
         let same = Expect { platform: Platform::Any, ..Expect::new().manifest_sha256(record.sha256) };
         if let Ok(artifact) = self.writer.verify_installed(&ArtifactId::of(record), &same) {
             self.state = State::Installed(artifact);

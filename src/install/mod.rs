@@ -1,14 +1,18 @@
-//! The pipelines that end in a current artifact: a build, `adopt` and a bundle.
+//! The pipelines that end in a current artifact: a build, `adopt`, a bundle and `update`.
 
 pub(crate) mod adopt;
 mod assemble;
 pub(crate) mod build;
 pub(crate) mod bundle;
+mod from_repository;
 mod gather;
 mod prove;
 pub(crate) mod rebuild;
 mod sbom;
+pub(crate) mod subscription;
+mod transfer;
 mod unpacked;
+pub(crate) mod update;
 
 use crate::{
     Result, Store,
@@ -59,6 +63,8 @@ pub(crate) struct Installed {
     pub(crate) directory: PathBuf,
     /// The packages that cargo compiled. `None` if nothing was built.
     pub(crate) compiled: Option<Vec<String>>,
+    /// The repository's release that it came as.
+    pub(crate) release: Option<u64>,
 }
 
 fn sandbox_record(sandbox: &Sandbox, Grants { network, read }: &Grants) -> SandboxRecord {

@@ -46,7 +46,11 @@ impl PrivateKey {
 
     /// In base64.
     pub(super) fn sign(&self, message: &[u8]) -> String {
-        BASE64_STANDARD.encode(self.0.sign(message).to_bytes())
+        BASE64_STANDARD.encode(self.sign_to_bytes(message))
+    }
+
+    pub(super) fn sign_to_bytes(&self, message: &[u8]) -> [u8; 64] {
+        self.0.sign(message).to_bytes()
     }
 }
 

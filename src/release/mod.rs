@@ -1,9 +1,17 @@
 //! Releases: signed bundles that a host can check and install without a compiler.
 
 #[cfg(feature = "cli")]
+pub(crate) mod delta;
+#[cfg(feature = "cli")]
 pub(crate) mod export;
 #[cfg(feature = "cli")]
 pub(crate) mod keys;
+#[cfg(feature = "cli")]
+pub(crate) mod pack;
+#[cfg(feature = "cli")]
+pub(crate) mod repository;
+#[cfg(feature = "cli")]
+mod resign;
 #[cfg(feature = "cli")]
 mod statement;
 pub(crate) mod unpack;

@@ -27,6 +27,13 @@ pub(super) fn signed_provenance(record: &Record, source: Option<&str>, keys: &[P
     serde_json::to_vec(&envelope).expect("an envelope is plain data")
 }
 
+/// The source that an envelope names.
+pub(super) fn source_in(envelope: &[u8]) -> Option<String> {
+    let payload = BASE64_STANDARD.decode(serde_json::from_slice::<Envelope>(envelope).ok()?.payload).ok()?;
+    let statement: Value = serde_json::from_slice(&payload).ok()?;
+    statement["predicate"]["buildDefinition"]["externalParameters"]["source"].as_str().map(String::from)
+}
+
 fn statement(Record { manifest, sha256 }: &Record, uri: Option<&str>) -> Value {
     let resource = |name: &str, digest: Sha256| json!({ "name": name, "digest": { "sha256": digest } });
     let companions = manifest.files.iter().filter(|file| file.executable && file.path != manifest.executable);

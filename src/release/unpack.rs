@@ -33,6 +33,7 @@ pub(crate) struct Unpacked {
     pub(crate) record: Record,
     pub(crate) manifest: Vec<u8>,
     pub(crate) signatures: Vec<Vec<u8>>,
+    pub(crate) provenance: Option<Vec<u8>>,
 }
 
 /// Where a bundle's files go.
@@ -133,8 +134,16 @@ pub(crate) fn unpack(mut reader: impl Read, expect: &Expect, destination: &mut i
     Ok(Unpacked {
         signatures: head.signatures().collect(),
         manifest: head.files.remove(MANIFEST).unwrap_or_default(),
+        provenance: head.files.remove(PROVENANCE),
         record: record.into_record(),
     })
+}
+
+#[cfg(feature = "cli")]
+impl Unpacked {
+    pub(crate) fn is_signed_by(&self, key: &crate::PublicKey) -> bool {
+        self.signatures.iter().any(|signature| key.has_signed(&self.manifest, signature))
+    }
 }
 
 fn check_complete(manifest: &Manifest, files: &HashSet<String>, directories: &HashSet<String>) -> Result<()> {

@@ -1,6 +1,6 @@
 //! Moving the `current` pointer: after an install, by `use`, and by `rollback`.
 
-use super::Writer;
+use super::{Writer, journal};
 use crate::{
     Artifact, Expect, Result, Sha256,
     base::{
@@ -48,6 +48,10 @@ impl Writer<'_> {
         fs_err::rename(link, root.join(CURRENT))?;
         draft.rename(&root.join(History::FILE))?;
         sync(root)?;
+        self.note(
+            if rolled_back_from.is_some() { journal::ROLLBACK } else { journal::SWITCH },
+            self.store.record(id).ok().as_ref(),
+        );
         self.update_waiting(id, false)?;
         self.end_first_install()
     }
@@ -91,16 +95,22 @@ impl Writer<'_> {
     }
 
     /// `wanted` is a revision or a tag, or it starts a checksum, a manifest's digest or an id.
-    pub(crate) fn use_artifact(&self, wanted: &str) -> Result<Artifact> {
-        let (id, checksum) = self.find(wanted.trim())?;
+    pub(crate) fn use_artifact(&self, wanted: &str, expect: &Expect) -> Result<Artifact> {
+        let (ids, checksum) = self.fitting(wanted.trim())?;
+        if ids.len() > 1 {
+            self.progress.say(&format!("{} artifacts fit {wanted}; taking the most recent that will do. Their manifest digests tell them apart.", ids.len()));
+        }
         // A checksum that the caller names is computed, as it is for `verify --sha256`.
-        let artifact = self.verify_installed(&id, &Expect { sha256: checksum, ..Expect::new() })?;
+        let expect = Expect { sha256: expect.sha256.or(checksum), ..expect.clone() };
+        let will_do = |id: &&ArtifactId| self.store.open(id, &expect).is_ok();
+        let artifact = self.verify_installed(ids.iter().find(will_do).unwrap_or(&ids[0]), &expect)?;
         self.make_current(&artifact)?;
         Ok(artifact)
     }
 
-    /// The most recent artifact that `wanted` names, and its checksum if it was named by a digest.
-    pub(crate) fn find(&self, wanted: &str) -> Result<(ArtifactId, Option<Sha256>)> {
+    /// The artifacts that `wanted` names, of which there is at least one, and their checksum if a digest named them.
+    /// This machine's come first, and then the most recent.
+    pub(crate) fn fitting(&self, wanted: &str) -> Result<(Vec<ArtifactId>, Option<Sha256>)> {
         let ids = self.store.by_recency()?;
         let mut fitting = self.started_by(&ids, &wanted.to_ascii_lowercase());
         let checksums: BTreeSet<Sha256> = fitting.iter().map(|(_, record)| record.manifest.checksum()).collect();
@@ -109,20 +119,12 @@ impl Writer<'_> {
         }
         if fitting.is_empty() {
             fitting = self.records(ids.iter()).filter(|(_, record)| record.manifest.is_named(wanted)).collect();
-            if fitting.iter().any(|(_, record)| platform::runs_here(&record.manifest.target)) {
-                fitting.retain(|(_, record)| platform::runs_here(&record.manifest.target));
-            }
         }
-        let Some((id, _)) = fitting.first() else {
+        if fitting.is_empty() {
             fail!(NotInstalled, "{wanted} is not installed; installed: {}", self.store.checksums(&ids));
-        };
-        if fitting.len() > 1 {
-            self.progress.say(&format!(
-                "{} artifacts fit {wanted}; taking the most recent. Their manifest digests tell them apart.",
-                fitting.len()
-            ));
         }
-        Ok((id.clone(), checksums.first().copied()))
+        fitting.sort_by_key(|(_, record)| !platform::runs_here(&record.manifest.target));
+        Ok((fitting.into_iter().map(|(id, _)| id).collect(), checksums.first().copied()))
     }
 
     /// The artifacts whose checksum, manifest digest or id starts with `digits`.
@@ -146,15 +148,17 @@ impl Writer<'_> {
         ids.filter_map(|id| Some((id.clone(), self.store.record(id).ok()?)))
     }
 
-    pub(crate) fn rollback(&self) -> Result<Artifact> {
+    pub(crate) fn rollback(&self, expect: &Expect) -> Result<Artifact> {
         let _lock = self.lock_store()?;
         let current = self.store.current().unwrap_or_default();
         let history = History::read(&self.store)?;
-        let is_earlier = |id: &&ArtifactId| Some(*id) != current.as_ref() && self.store.artifact_path(id).exists();
+        let is_earlier = |id: &&ArtifactId| {
+            Some(*id) != current.as_ref() && self.store.artifact_path(id).exists() && !self.store.is_revoked(id)
+        };
         let Some(id) = history.fallbacks().find(is_earlier) else {
             fail!(NoEarlierArtifact, "no installed artifact was current before this one")
         };
-        let artifact = self.verify_installed(id, &Expect::new())?;
+        let artifact = self.verify_installed(id, expect)?;
         self.check_startable(artifact.path(), &artifact.record().manifest)?;
         self.point_at(id, current.as_ref())?;
         Ok(artifact)

@@ -1,7 +1,7 @@
 //! Removes what nothing needs, and says why the rest stays. It never looks at a home.
 
 use super::{
-    BUILD_INDEX, Cache, LOCKS, Writer,
+    BUILD_INDEX, Cache, LOCKS, Writer, journal,
     usage::{self, Census},
 };
 use crate::{
@@ -12,7 +12,6 @@ use crate::{
         lock::Lock,
         progress::Progress,
         scratch,
-        wording::list,
     },
     verifier::{
         manifest::Manifest,
@@ -24,8 +23,10 @@ use std::{
     cmp::Reverse,
     collections::{HashMap, HashSet},
     path::{Path, PathBuf},
+    time::Duration,
 };
 
+const PARTIAL_DOWNLOAD_LIFE: Duration = Duration::from_secs(7 * 24 * 3600);
 const MOST_CLAIMS_AT_ONCE: u64 = 64;
 
 pub(crate) struct Policy {
@@ -68,13 +69,14 @@ pub(crate) fn collect(store: &Store, policy: Policy, progress: &dyn Progress) ->
         return Ok(collected);
     }
     let writer = if policy.dry_run { Writer::untouched(store, progress)? } else { Writer::open(store, progress)? };
-    let mut collector = Collector { writer, policy, kept_manifests: Vec::new(), collected };
+    let mut collector = Collector { writer: writer.because_of("gc"), policy, kept_manifests: Vec::new(), collected };
     collector.artifacts()?;
     collector.symbols()?;
     collector.downloads(Cache::Sources, "source")?;
     collector.downloads(Cache::Files, "extra-file")?;
     collector.downloads(Cache::Patches, "patch")?;
     collector.commits()?;
+    collector.partial_downloads()?;
     collector.build_output(Cache::Builds, "target")?;
     collector.build_output(Cache::Logs, "log")?;
     if !collector.policy.dry_run {
@@ -94,7 +96,8 @@ impl Collector<'_> {
         if !ids.is_empty() && !is_first_install && !current.as_ref().is_some_and(|id| ids.contains(id)) {
             fail!(StoreDamaged, "{} has no current artifact, so nothing was removed", store.path().display());
         }
-        let fallback = history.fallbacks().find(|id| Some(*id) != current.as_ref() && ids.contains(id));
+        let fallback =
+            history.fallbacks().find(|id| Some(*id) != current.as_ref() && ids.contains(id) && !store.is_revoked(id));
         let latest_waiting: HashMap<String, ArtifactId> =
             store.waiting()?.into_iter().filter_map(|id| Some((store.record(&id).ok()?.manifest.target, id))).collect();
         let mut unwanted = Vec::new();
@@ -122,14 +125,7 @@ impl Collector<'_> {
         let claims = paths.iter().map(|path| usage::claim(path)).collect::<Result<Vec<_>>>()?;
         let census = Census::take()?;
         for ((id, path), claim) in ids.iter().zip(paths).zip(claims) {
-            let users = census.users(&path);
-            let reason = if !users.is_empty() {
-                Some(format!("in use by pid {}", list(users.iter().map(|user| user.pid))))
-            } else if claim.is_none() || usage::has_open_executable(&path)? {
-                Some("in use by another process".into())
-            } else {
-                None
-            };
+            let reason = census.reason_to_keep(&path, claim.is_some())?;
             self.artifact(id, reason)?;
         }
         Ok(())
@@ -137,12 +133,29 @@ impl Collector<'_> {
 
     fn artifact(&mut self, id: &ArtifactId, reason: Option<String>) -> Result<()> {
         let path = self.writer.store.artifact_path(id);
-        let manifest = self.writer.store.record(id).ok().map(|record| record.manifest);
-        let checksum = manifest.as_ref().map(Manifest::checksum);
-        if reason.is_some() {
-            self.kept_manifests.extend(manifest);
+        let record = self.writer.store.record(id).ok();
+        let checksum = record.as_ref().map(|record| record.manifest.checksum());
+        let is_kept = reason.is_some();
+        self.decide("artifact", path, checksum, reason)?;
+        if is_kept {
+            self.kept_manifests.extend(record.map(|record| record.manifest));
+        } else if !self.policy.dry_run {
+            self.writer.note(journal::REMOVE, record.as_ref());
         }
-        self.decide("artifact", path, checksum, reason)
+        Ok(())
+    }
+
+    /// What `update` or `--from` could go on from.
+    fn partial_downloads(&mut self) -> Result<()> {
+        for (_, path) in self.entries(Cache::Downloads)? {
+            let age = std::fs::metadata(&path)
+                .and_then(|found| found.modified())
+                .map(|time| time.elapsed().unwrap_or_default());
+            let is_recent = self.policy.keep > 0 && age.is_ok_and(|age| age < PARTIAL_DOWNLOAD_LIFE);
+            let reason = (is_recent || Lock::is_held(&path)).then(|| "a download goes on from it".into());
+            self.decide("download", path, None, reason)?;
+        }
+        Ok(())
     }
 
     /// The names and paths of what we put into a cache, newest first.

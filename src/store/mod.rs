@@ -3,8 +3,11 @@
 mod current;
 mod founding;
 pub(crate) mod gc;
+pub(crate) mod journal;
 mod mend;
 mod publish;
+mod remove;
+mod revocations;
 mod staged;
 pub(crate) mod startable;
 pub(crate) mod status;
@@ -51,6 +54,8 @@ pub(crate) enum Cache {
     /// The pinned patches, as they were before any edit.
     Patches,
     Builds,
+    /// Downloads that have not ended, named by the digest of their address.
+    Downloads,
     Logs,
     /// What was stripped from an artifact's executables, named by its id.
     Symbols,
@@ -64,7 +69,7 @@ impl Cache {
         };
         let after_sdk = name.split_once('@').map_or("", |(_, rest)| rest);
         match self {
-            Self::Sources | Self::Files | Self::Patches => is_hex(name, &[64]),
+            Self::Sources | Self::Files | Self::Patches | Self::Downloads => is_hex(name, &[64]),
             Self::Commits => {
                 name.split_once('.').is_some_and(|(tree, commit)| is_hex(tree, &[64]) && is_hex(commit, &[40, 64]))
             }
@@ -84,6 +89,7 @@ impl Cache {
             Self::Files => "extra-files",
             Self::Patches => "pinned-patches",
             Self::Builds => "build-dirs",
+            Self::Downloads => "partial-downloads",
             Self::Logs => "build-logs",
             Self::Symbols => "symbols",
         })
@@ -96,8 +102,11 @@ pub(crate) fn symbols_of(store: &Store, record: &Record) -> Option<PathBuf> {
 }
 
 /// A store that exists and is open for changes.
+#[derive(Clone)]
 pub(crate) struct Writer<'a> {
     pub(crate) store: Store,
+    /// For the journal.
+    pub(crate) cause: journal::Cause,
     progress: &'a dyn Progress,
 }
 
@@ -135,7 +144,17 @@ impl<'a> Writer<'a> {
     pub(crate) fn untouched(store: &Store, progress: &'a dyn Progress) -> Result<Self> {
         let store = Store::new(fs_err::canonicalize(store.path())?);
         store.check_format()?;
-        Ok(Self { store, progress })
+        Ok(Self { store, cause: journal::Cause::default(), progress })
+    }
+
+    /// `source` is what the journal says of the changes that follow.
+    pub(crate) fn because_of(mut self, source: impl Into<String>) -> Self {
+        self.cause.source = source.into();
+        self
+    }
+
+    pub(crate) fn progress(&self) -> &'a dyn Progress {
+        self.progress
     }
 
     pub(crate) fn scratch(&self) -> Result<Scratch> {
@@ -181,6 +200,11 @@ impl<'a> Writer<'a> {
     /// Held for moments, around changes to `artifacts/` and `current`. Launches never take it.
     fn lock_store(&self) -> Result<Lock> {
         Lock::wait(&self.store.path().join(LOCKS).join("store"), "changing the store", self.progress)
+    }
+
+    /// Held while the store learns from a repository, and acts on that.
+    pub(crate) fn lock_update(&self) -> Result<Lock> {
+        Lock::wait(&self.store.path().join(LOCKS).join("update"), "updating", self.progress)
     }
 
     /// Held for the whole of a build of one SDK.

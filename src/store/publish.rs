@@ -1,15 +1,15 @@
 //! Moves a staged artifact into the store, or mends the copy that is there.
 
-use super::{Staged, Writer, mend, startable};
+use super::{Staged, Writer, journal, mend, startable};
 use crate::{
-    Artifact, Result,
+    Artifact, Expect, Result,
     base::{
         error::if_found,
         files::{set_mode, sync},
         platform,
     },
     verifier::{
-        Record,
+        Platform, Record,
         store::{ARTIFACTS, ArtifactId, FIRST_INSTALL, WAITING},
     },
 };
@@ -33,6 +33,7 @@ impl Writer<'_> {
     pub(crate) fn publish(&self, staged: Staged, record: &Record, when: Use) -> Result<PathBuf> {
         let id = ArtifactId::of(record);
         let target = self.store.artifact_path(&id);
+        self.store.check_not_revoked(record)?;
         if when.applies_to(record) {
             self.check_startable(staged.path(), &record.manifest)?;
         } else {
@@ -46,12 +47,17 @@ impl Writer<'_> {
             sync(self.store.path())?;
         }
         if if_found(fs_err::symlink_metadata(&target))?.is_some_and(|found| found.is_dir() && mend::is_ours(&found)) {
+            let was_sound = self.verify_installed(&id, &Expect { platform: Platform::Any, ..Expect::new() }).is_ok();
             mend::mend(staged.path(), &target)?;
+            if !was_sound {
+                self.note(journal::INSTALL, Some(record));
+            }
         } else {
             self.discard(&target)?;
             fs_err::rename(staged.path(), &target)?;
             set_mode(&target, 0o555)?;
             sync(&self.store.path().join(ARTIFACTS))?;
+            self.note(journal::INSTALL, Some(record));
         }
         if when.applies_to(record) {
             self.point_at(&id, None)?
@@ -92,6 +98,7 @@ impl Writer<'_> {
             staged.write_signatures(signatures)?;
             let _lock = self.lock_store()?;
             mend::add_signatures(staged.path(), artifact.path())?;
+            self.note(journal::VOUCH, Some(artifact.record()));
         }
         Ok(())
     }

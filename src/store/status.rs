@@ -1,6 +1,7 @@
 //! What a store holds. It reads manifests and hashes nothing, and it works on a read-only store.
 
 use super::{
+    journal::{self, Event},
     usage,
     usage::{Census, User},
 };
@@ -12,8 +13,13 @@ use crate::{
         store::{ArtifactId, CACHE},
     },
 };
+use jiff::Timestamp;
 use serde::Serialize;
-use std::path::PathBuf;
+use std::{
+    collections::{BTreeSet, HashMap},
+    os::unix::fs::MetadataExt,
+    path::PathBuf,
+};
 
 #[derive(Serialize)]
 pub(crate) struct Status {
@@ -33,6 +39,12 @@ pub(crate) struct Installed {
     #[serde(flatten)]
     pub(crate) recorded: Option<Recorded>,
     pub(crate) current: bool,
+    pub(crate) revoked: bool,
+    /// The latest release that it came as.
+    pub(crate) release: Option<u64>,
+    /// The keys whose signatures were checked when it was installed.
+    pub(crate) signed_by: BTreeSet<Sha256>,
+    pub(crate) installed: Option<Timestamp>,
     pub(crate) in_use: bool,
     pub(crate) users: Vec<User>,
     pub(crate) bytes: u64,
@@ -55,6 +67,11 @@ pub(crate) fn status(store: &Store) -> Result<Status> {
     store.check_format()?;
     let current = store.current().unwrap_or_default();
     let census = Census::take()?;
+    let mut histories: HashMap<Option<Sha256>, Vec<Event>> = HashMap::new();
+    for event in journal::events(&store)? {
+        let history = histories.entry(event.manifest_sha256).or_default();
+        if event.action == journal::REMOVE { history.clear() } else { history.push(event) }
+    }
     let mut artifacts = Vec::new();
     for id in store.by_recency()? {
         let path = store.artifact_path(&id);
@@ -70,7 +87,19 @@ pub(crate) fn status(store: &Store) -> Result<Status> {
             capabilities: manifest.capabilities,
         });
         let in_use = !users.is_empty() || usage::claim(&path)?.is_none();
+        let digest = recorded.as_ref().map(|recorded| recorded.manifest_sha256);
+        let history = histories.remove(&digest).unwrap_or_default();
+        // A store of 0.1.0 has no journal.
+        let made = || Timestamp::from_second(std::fs::metadata(&path).ok()?.mtime()).ok();
         artifacts.push(Installed {
+            revoked: digest.is_some_and(|digest| store.revocation_path(digest).exists()),
+            release: history.iter().filter_map(|event| event.cause.release).next_back(),
+            signed_by: history.iter().flat_map(|event| &event.cause.signed_by).copied().collect(),
+            installed: history
+                .iter()
+                .find(|event| event.action == journal::INSTALL)
+                .map(|event| event.time)
+                .or_else(made),
             current: current.as_ref() == Some(&id),
             id,
             recorded,

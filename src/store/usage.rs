@@ -7,10 +7,12 @@ use crate::{
         lock::try_exclusive,
         sys,
         variables::{ARTIFACT_VARIABLE, GENERATION_VARIABLE},
+        wording::list,
     },
     outside::{process, process::Processes},
     verifier::{listing, manifest::MANIFEST},
 };
+use jiff::Timestamp;
 use serde::Serialize;
 use std::{
     collections::BTreeMap,
@@ -25,6 +27,7 @@ pub(crate) struct User {
     pub(crate) pid: u32,
     /// `None` for a host that holds the artifact, and for a file that was run by hand.
     pub(crate) generation: Option<String>,
+    pub(crate) started: Option<Timestamp>,
 }
 
 pub(super) struct Census {
@@ -39,6 +42,15 @@ impl Census {
             processes: Processes::snapshot()?,
             locks: std::fs::read_to_string("/proc/locks").unwrap_or_default(),
         })
+    }
+
+    /// Who or what uses an artifact. Its claim was tried before this census was taken.
+    pub(super) fn reason_to_keep(&self, artifact: &Path, is_claimed: bool) -> Result<Option<String>> {
+        let users = self.users(artifact);
+        if !users.is_empty() {
+            return Ok(Some(format!("in use by pid {}", list(users.iter().map(|user| user.pid)))));
+        }
+        Ok((!is_claimed || has_open_executable(artifact)?).then(|| "in use by another process".into()))
     }
 
     /// This needs nothing from an executor, which may have closed every descriptor.
@@ -64,7 +76,11 @@ impl Census {
                 users.insert(process.pid().as_u32(), generation.map(|id| id.to_string_lossy().into_owned()));
             }
         }
-        users.into_iter().map(|(pid, generation)| User { pid, generation }).collect()
+        let started = |pid: u32| {
+            let process = self.processes.iter().find(|process| process.pid().as_u32() == pid)?;
+            Timestamp::from_second(process.start_time().try_into().ok()?).ok()
+        };
+        users.into_iter().map(|(pid, generation)| User { pid, generation, started: started(pid) }).collect()
     }
 }
 
@@ -99,7 +115,7 @@ fn open_unless_damaged(path: &Path) -> Result<Option<File>> {
 }
 
 /// Finds executors that the census can't see: those of other users and other containers.
-pub(super) fn has_open_executable(artifact: &Path) -> Result<bool> {
+fn has_open_executable(artifact: &Path) -> Result<bool> {
     let executables: Vec<_> = files_below(artifact).filter(|(_, metadata)| metadata.mode() & 0o100 != 0).collect();
     for (path, _) in executables {
         if open_unless_damaged(&path)?.is_some_and(sys::is_open_elsewhere) {

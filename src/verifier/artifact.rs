@@ -17,6 +17,8 @@ pub(crate) struct Candidate {
     pub(crate) directory: PathBuf,
     pub(crate) record: Vouched,
     pub(crate) hold: Hold,
+    /// Where its store would mark it as revoked.
+    pub(crate) revocation: Option<PathBuf>,
     state: Mutex<State>,
 }
 
@@ -35,7 +37,11 @@ struct Hashing {
 
 impl Candidate {
     pub(crate) fn new(directory: PathBuf, record: Vouched, hold: Hold) -> Self {
-        Self { directory, record, hold, state: Mutex::default() }
+        Self { directory, record, hold, revocation: None, state: Mutex::default() }
+    }
+
+    pub(crate) fn check_not_revoked(&self) -> Result<()> {
+        self.revocation.as_ref().map_or(Ok(()), |marker| super::store::check_not_revoked(marker, &self.record))
     }
 
     pub(crate) fn verify(self: Arc<Self>, depth: Depth) -> Result<Artifact> {
@@ -122,6 +128,7 @@ impl Artifact {
 
     pub(crate) fn seal(&self) -> Result<Arc<Seal>> {
         self.candidate.hold.renew();
+        self.candidate.check_not_revoked()?;
         self.candidate.seal(self.depth)
     }
 }

@@ -20,6 +20,8 @@ pub struct Expect {
     /// The inputs of the project's pin for `sdk_rev`, where it has one.
     pub(crate) inputs: Option<PinnedInputs>,
     pub(crate) platform: Platform,
+    /// For a caller that only looks at it.
+    pub(crate) accepts_revoked: bool,
 }
 
 /// Which artifacts of a store are meant.

@@ -74,7 +74,8 @@ impl Record {
 
     /// Compares what the manifest says with what the caller expects.
     pub(crate) fn check(&self, expect: &Expect) -> Result<()> {
-        let Expect { sha256, manifest_sha256: _, keys: _, sdk_rev, capabilities, inputs, platform } = expect;
+        let Expect { sha256, manifest_sha256: _, keys: _, sdk_rev, capabilities, inputs, platform, accepts_revoked: _ } =
+            expect;
         let manifest = &self.manifest;
         if let Platform::Target(target) = platform
             && !platform::fits(target, &manifest.target)

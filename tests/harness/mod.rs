@@ -2,6 +2,7 @@
 
 #![allow(dead_code, reason = "each suite uses a part of it")]
 
+pub mod fleet;
 pub mod machine;
 pub mod outside;
 pub mod prying;
@@ -100,6 +101,7 @@ impl World {
             .env("RUSTUP_AUTO_INSTALL", "0");
         command.env("NO_PROXY", "127.0.0.1,localhost").env("GIT_CONFIG_NOSYSTEM", "1").env("GIT_EDITOR", "true");
         command
+            .env_remove("SUDO_USER")
             .env_remove("XDG_DATA_HOME")
             .env_remove("XDG_CONFIG_HOME")
             .env_remove("CARGO_TARGET_DIR")

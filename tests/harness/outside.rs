@@ -43,7 +43,7 @@ impl Nginx {
     pub fn start(world: &World) -> Self {
         let address = std::net::TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap();
         let server = format!("server {{ listen {address}; root www; }}");
-        world.write("nginx.conf", format!("daemon off; master_process off; pid nginx.pid; events {{}} http {{ access_log off; sendfile on; {server} }}"));
+        world.write("nginx.conf", format!("daemon off; master_process off; pid nginx.pid; events {{}} http {{ access_log off; log_not_found off; sendfile on; {server} }}"));
         let child =
             world.program("nginx").args(["-e", "stderr", "-c", "nginx.conf", "-p"]).arg(&world.root).spawn().unwrap();
         let nginx = Self { url: format!("http://{address}"), child };

@@ -72,6 +72,23 @@ impl Server {
     }
 }
 
+/// Serves `body` with ranges, and cuts each answer after `most` bytes of the body.
+pub fn ranged_response(body: &[u8], head: &str, most: usize) -> Vec<u8> {
+    let from: Option<usize> =
+        head.split_once("\nrange: bytes=").map(|(_, range)| range.split('-').next().unwrap().parse().unwrap());
+    let part = &body[from.unwrap_or(0)..];
+    let mut whole = match from {
+        Some(from) => response(
+            "206 Partial Content",
+            &format!("content-range: bytes {from}-{}/{}\r\n", body.len() - 1, body.len()),
+            part,
+        ),
+        None => response("200 OK", "", part),
+    };
+    whole.truncate(whole.len() - part.len().saturating_sub(most));
+    whole
+}
+
 /// Heads are in lower case, and git asks for one name that is not.
 pub fn file_response(root: &std::path::Path, head: &str) -> Vec<u8> {
     let path = head.split([' ', '?']).nth(1).unwrap_or("/")[1..].replace("/head", "/HEAD");

@@ -8,23 +8,7 @@ use std::sync::Arc;
 
 /// Cuts each answer after `most` bytes of the body.
 fn cutting(bundle: Vec<u8>, most: impl Fn(usize) -> usize + Send + 'static, honours_ranges: bool) -> Server {
-    Server::start(move |head, number| {
-        let from: Option<usize> = head
-            .split_once("range: bytes=")
-            .filter(|_| honours_ranges)
-            .map(|(_, range)| range.split('-').next().unwrap().parse().unwrap());
-        let body = &bundle[from.unwrap_or(0)..];
-        let mut whole = match from {
-            Some(from) => response(
-                "206 Partial Content",
-                &format!("content-range: bytes {from}-{}/{}\r\n", bundle.len() - 1, bundle.len()),
-                body,
-            ),
-            None => response("200 OK", "", body),
-        };
-        whole.truncate(whole.len() - body.len().saturating_sub(most(number)));
-        whole
-    })
+    Server::start(move |head, number| ranged_response(&bundle, if honours_ranges { head } else { "" }, most(number)))
 }
 
 #[test]
@@ -114,9 +98,13 @@ fn a_private_authority_is_trusted_through_ssl_cert_file() {
     let key = rcgen::KeyPair::generate().unwrap();
     let certificate = rcgen::CertificateParams::new(["127.0.0.1".into()]).unwrap().signed_by(&key, &authority).unwrap();
     let key = rustls::pki_types::PrivateKeyDer::Pkcs8(key.serialize_der().into());
-    #[allow(deprecated, reason = "ring is the only provider here")]
     let config = Arc::new(
-        rustls::ServerConfig::builder().with_no_client_auth().with_single_cert(vec![certificate.into()], key).unwrap(),
+        rustls::ServerConfig::builder_with_provider(rustls::crypto::aws_lc_rs::default_provider().into())
+            .with_safe_default_protocol_versions()
+            .unwrap()
+            .with_no_client_auth()
+            .with_single_cert(vec![certificate.into()], key)
+            .unwrap(),
     );
     let secure = move |stream| rustls::StreamOwned::new(rustls::ServerConnection::new(config.clone()).unwrap(), stream);
     let downgrade = format!("location: {}/\r\n", Server::files(&world).url);
@@ -129,4 +117,24 @@ fn a_private_authority_is_trusted_through_ssl_cert_file() {
     fails(&mut install(""), 1, "network");
     succeeds(install("").env("SSL_CERT_FILE", "authority.pem"));
     assert_has(&fails(install("down").env("SSL_CERT_FILE", "authority.pem"), 1, "network"), "less secure");
+}
+
+#[test]
+fn a_later_run_goes_on_from_what_an_earlier_one_left() {
+    let world = World::new();
+    let bundle = exported(&world);
+    let size = bundle.len() as u64;
+    let server = Server::start(move |head, number| match number {
+        0 => ranged_response(&bundle, head, 400_000),
+        1 => response("404 Not Found", "", b""),
+        _ => ranged_response(&bundle, head, usize::MAX),
+    });
+    let install = format!("{INSTALL} {}", server.url);
+    world.fails(&install, 3, "download-cut");
+    world.ok("--store host gc");
+    world.sh("cp -R host spoilt; printf xx | dd of=$(echo spoilt/cache/partial-downloads/*) bs=1 seek=300000 conv=notrunc 2>&1");
+    assert_eq!(world.ok(&install)["downloaded_bytes"], size - 400_000 + 1);
+    assert_eq!(world.sh("ls host/cache/partial-downloads"), "");
+    world.ok(&install.replace("host", "spoilt"));
+    assert!(world.ok(&install)["downloaded_bytes"].as_u64().unwrap() <= size);
 }

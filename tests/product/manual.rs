@@ -36,7 +36,7 @@ fn world_with_sdk() -> World {
 fn every_shell_block_runs() {
     let scripts: Vec<String> =
         pages().iter().map(|page| blocks(page, "sh")).filter(|script| !script.is_empty()).collect();
-    assert_eq!(scripts.len(), 5);
+    assert_eq!(scripts.len(), 6);
     for script in scripts {
         let world = world_with_sdk();
         world.sh("ln -s . www");

@@ -17,16 +17,18 @@ fn export_new(world: &World) {
 
 /// Starts each time from the store as it is now. Gives the number of points at which it was killed.
 fn kill_everywhere(world: &World, args: &str) -> usize {
-    world.sh("mkdir -p store; rm -rf start; cp -a store start");
-    let state = || world.command("exec").output().map(|output| (output.status.code(), output.stdout)).unwrap();
+    kill_in(world, "store", args, &|| {
+        world.command("exec").output().map(|output| (output.status.code(), output.stdout)).unwrap()
+    })
+}
+
+/// `state` says what a user of `folder` gets.
+fn kill_in(world: &World, folder: &str, args: &str, state: &dyn Fn() -> (Option<i32>, Vec<u8>)) -> usize {
+    world.sh(&format!("mkdir -p {folder}; rm -rf start; cp -a {folder} start"));
     let traced = |options: &str| {
-        world.sh("rm -rf store; cp -a start store");
-        world
-            .program("strace")
-            .args(format!("-o trace -e trace={CHANGING_CALLS} {options} gateway-install -q {args}").split_whitespace())
-            .output()
-            .unwrap()
-            .status
+        world.sh(&format!("rm -rf {folder}; cp -a start {folder}"));
+        let words = format!("-o trace -e trace={CHANGING_CALLS} {options} gateway-install -q {args}");
+        world.program("strace").args(words.split_whitespace()).output().unwrap().status
     };
     let old = state();
     assert!(traced("").success());
@@ -101,6 +103,54 @@ fn a_disk_that_fills_at_any_step_leaves_the_old_state_or_the_new() {
     world.script("dist/bin/sdk", "echo old");
     let sweeps = format!("{script}\nsweep new 4 {FROM_BUNDLE}; sweep patched 20 --sdk-rev v1; sweep old 4 gc --keep 0");
     let failures = stdout(world.program("unshare").args(["--mount", "sh", "-ec", &sweeps]));
+    println!("the disk filled at {} points", failures.lines().count());
+    assert!(failures.lines().count() >= 60 && failures.lines().all(|line| line == "error[disk-full]"), "{failures}");
+}
+
+#[test]
+fn a_kill_in_publish_rotate_or_update_leaves_the_old_state_or_the_new() {
+    let world = World::new();
+    fleet::init_repository(&world);
+    fleet::publish_revision(&world, "1", "");
+    world.ok("update --repo www --key root.pub");
+    fleet::export_revision(&world, "2", "release");
+    world.ok("keygen next");
+    let for_a_new_host = || {
+        let script = "rm -rf host; export GATEWAY_STORE=host; gateway-install -q update --repo www --key root.pub >/dev/null; gateway-install exec";
+        world.program("sh").args(["-ec", script]).output().map(|output| (output.status.code(), output.stdout)).unwrap()
+    };
+    let mut kills = kill_in(&world, "www", "repo publish www 2.tar.zst --sign release.key --fast", &for_a_new_host);
+    kills += kill_in(&world, "www", "repo rotate www --root-key root.key --sign next.key", &for_a_new_host);
+    kills += kill_everywhere(&world, "update");
+    assert!(kills >= 100, "only {kills} points");
+}
+
+#[test]
+fn a_disk_that_fills_in_publish_or_update_leaves_the_old_state_or_the_new() {
+    let world = World::new();
+    fleet::init_repository(&world);
+    fleet::publish_revision(&world, "1", "");
+    world.ok("update --repo www --key root.pub");
+    fleet::export_revision(&world, "2", "release");
+    let script = r#"
+        mkdir disk; mount -t tmpfs -o size=4m none disk
+        sweep() {
+            folder=$1 step=$2 state=$3; shift 3; room=0 status=1
+            while [ $status != 0 ]; do
+                rm -rf disk/*; cp -a $folder disk
+                cat /dev/zero > disk/filler 2>/dev/null || truncate -s -${room}K disk/filler
+                status=0; gateway-install -q "$@" >/dev/null 2>said || status=$?
+                cut -d: -f1 said | head -n 1
+                rm disk/filler
+                case $status$(eval "$state") in 02|11|12) ;; *) cat said; exit 1;; esac
+                room=$((room + step))
+            done
+        }
+        sweep www 16 'rm -rf host; gateway-install -q --store host update --repo disk/www --key root.pub >/dev/null; gateway-install --store host exec' \
+            repo publish disk/www 2.tar.zst --sign release.key --fast
+        cp -a disk/www/. www
+        sweep store 4 'gateway-install --store disk/store exec' --store disk/store update"#;
+    let failures = stdout(world.program("unshare").args(["--mount", "sh", "-ec", script]));
     println!("the disk filled at {} points", failures.lines().count());
     assert!(failures.lines().count() >= 60 && failures.lines().all(|line| line == "error[disk-full]"), "{failures}");
 }

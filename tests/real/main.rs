@@ -8,6 +8,7 @@ mod harness;
 mod codex;
 mod crashes;
 mod crates;
+mod fleet;
 mod platforms;
 mod sandbox;
 mod scale;

@@ -50,7 +50,7 @@ fn the_real_packages_of_three_platforms_share_a_store() {
     assert_eq!(adopted.each_ref().map(|report| report["current"] == true), [true, false, false]);
     assert_eq!(world.ok("status")["current"], adopted[0]["sha256"]);
     for ((_, target), report) in packages.iter().zip(&adopted) {
-        world.ok(&format!("export --target {target} --sign release.key --out bundle"));
+        world.ok(&format!("export --target {target} --sign release.key --out bundle --fast"));
         assert_eq!(world.ok(&format!("verify bundle --key release.pub --target {target}"))["sha256"], report["sha256"]);
     }
 }

@@ -1,4 +1,4 @@
-//! What happens around an exec.
+//! Processes: what happens around an exec, and who runs this one.
 
 #[cfg(feature = "cli")]
 use std::{ffi::OsStr, io, os::fd::AsRawFd};
@@ -128,4 +128,18 @@ pub(crate) fn close_inherited() -> io::Result<()> {
         unsafe { libc::close(number) };
     }
     Ok(())
+}
+
+/// The name of the user that this process runs as.
+#[cfg(feature = "cli")]
+pub(crate) fn user_name() -> Option<String> {
+    let mut entry = std::mem::MaybeUninit::<libc::passwd>::uninit();
+    let mut strings = [0; 4096];
+    let mut found = std::ptr::null_mut();
+    // SAFETY: each pointer leads to memory of the stated size. `found` is null, or leads to `entry`, whose
+    // name is then a string in `strings`.
+    unsafe {
+        libc::getpwuid_r(libc::geteuid(), entry.as_mut_ptr(), strings.as_mut_ptr(), strings.len(), &raw mut found);
+        Some(std::ffi::CStr::from_ptr(found.as_ref()?.pw_name).to_string_lossy().into_owned())
+    }
 }

@@ -39,6 +39,13 @@ pub(crate) fn again_if_changed<T>(mut attempt: impl FnMut() -> Result<T>) -> Res
     attempt()
 }
 
+/// What tells one version of a file from another, as far as its server says.
+#[derive(serde::Serialize, serde::Deserialize)]
+pub(crate) struct Version {
+    validator: Option<String>,
+    total: Option<u64>,
+}
+
 pub(crate) struct Download<'a> {
     requester: Requester,
     progress: &'a dyn Progress,
@@ -53,6 +60,7 @@ pub(crate) struct Download<'a> {
     /// The digest of what has been handed out, where nothing else could tell one version from another.
     so_far: Option<blake3::Hasher>,
     failures: u32,
+    may_be_missing: bool,
     pace: Pace,
 }
 
@@ -63,7 +71,49 @@ impl<'a> Download<'a> {
         is_checked: bool,
         progress: &'a dyn Progress,
     ) -> Result<Self> {
-        let mut download = Self {
+        let mut download = Self::new(address, token, is_checked, progress)?;
+        download.connect(Code::Network)?;
+        Ok(download)
+    }
+
+    /// For a file that a digest or a signature will judge. The inner error says that the server lacks it.
+    pub(crate) fn open_if_found(
+        address: &str,
+        token: Option<Token>,
+        progress: &'a dyn Progress,
+    ) -> Result<Result<Self>> {
+        let mut download = Self::new(address, token, true, progress)?;
+        match download.connect(Code::Network) {
+            Ok(()) => Ok(Ok(download)),
+            Err(error) if download.may_be_missing => Ok(Err(error)),
+            Err(error) => Err(error),
+        }
+    }
+
+    /// Goes on from `offset` in a file that a digest will judge. It fails if the file is no longer that version.
+    pub(crate) fn resume(
+        address: &str,
+        token: Option<Token>,
+        version: &Version,
+        offset: u64,
+        progress: &'a dyn Progress,
+    ) -> Result<Self> {
+        let validator = version.validator.as_ref().and_then(|text| text.parse().ok());
+        let mut download =
+            Self { offset, validator, total: version.total, ..Self::new(address, token, true, progress)? };
+        download.connect(Code::Network)?;
+        Ok(download)
+    }
+
+    pub(crate) fn version(&self) -> Version {
+        Version {
+            validator: self.validator.as_ref().and_then(|value| Some(value.to_str().ok()?.to_owned())),
+            total: self.total,
+        }
+    }
+
+    fn new(address: &str, token: Option<Token>, is_checked: bool, progress: &'a dyn Progress) -> Result<Self> {
+        Ok(Self {
             requester: Requester::new(address, token)?,
             progress,
             response: None,
@@ -73,10 +123,9 @@ impl<'a> Download<'a> {
             is_checked,
             so_far: None,
             failures: 0,
+            may_be_missing: false,
             pace: Pace::default(),
-        };
-        download.connect(Code::Network)?;
-        Ok(download)
+        })
     }
 
     fn connect(&mut self, code: Code) -> Result<()> {
@@ -93,6 +142,7 @@ impl<'a> Download<'a> {
 
     fn back_off(&mut self, failure: Failure, code: Code) -> Result<()> {
         self.failures += 1;
+        self.may_be_missing = failure.may_be_missing;
         let address = redact::urls_in(self.requester.url.as_str());
         let error = Error::new(failure.code.unwrap_or(code), format!("{address}: {}", failure.cause));
         let pause = failure.retry_after.map(|asked| asked.max(Duration::from_millis(50 << self.failures)));
@@ -145,8 +195,11 @@ impl<'a> Download<'a> {
             let wanted = (self.offset - again.count()).min(block.len() as u64) as usize;
             match read_paced(response, &mut block[..wanted], &mut self.pace)? {
                 0 => return Err(Failure::passing("the body was cut again")),
-                count => again.update(&block[..count]),
-            };
+                count => {
+                    self.progress.received(count as u64);
+                    again.update(&block[..count]);
+                }
+            }
         }
         if self.so_far.as_ref().is_some_and(|known| known.finalize() != again.finalize()) {
             return Err(Failure::changed());
@@ -178,6 +231,7 @@ impl Read for Download<'_> {
                     if let Some(so_far) = &mut self.so_far {
                         so_far.update(&buffer[..count]);
                     }
+                    self.progress.received(count as u64);
                     self.progress.transferred(self.offset, self.total);
                     return Ok(count);
                 }

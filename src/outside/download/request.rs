@@ -16,6 +16,7 @@ use reqwest::{
 };
 use std::{
     net::ToSocketAddrs,
+    sync::{Arc, OnceLock},
     time::{Duration, SystemTime},
 };
 
@@ -29,11 +30,13 @@ pub(super) struct Failure {
     /// In place of the one for the download's stage.
     pub(super) code: Option<Code>,
     pub(super) hint: Option<String>,
+    /// A bucket answers 403 for a file that it lacks.
+    pub(super) may_be_missing: bool,
 }
 
 impl Failure {
     pub(super) fn last(cause: impl Into<String>) -> Self {
-        Self { cause: cause.into(), retry_after: None, code: None, hint: None }
+        Self { cause: cause.into(), retry_after: None, code: None, hint: None, may_be_missing: false }
     }
 
     pub(super) fn passing(cause: impl Into<String>) -> Self {
@@ -55,26 +58,8 @@ impl Requester {
     pub(super) fn new(address: &str, token: Option<Token>) -> Result<Self> {
         let url = Url::parse(address)
             .map_err(|error| Error::new(Code::Usage, format!("{}: {error}", redact::urls_in(address))))?;
-        #[allow(deprecated, reason = "ring lacks post-quantum key exchange; what is fetched is trusted by its digest")]
-        let provider = rustls::crypto::ring::default_provider();
-        _ = provider.install_default();
         let is_plain = url.scheme() == "http";
-        let builder = || {
-            let agent = concat!("gateway-install/", env!("CARGO_PKG_VERSION"));
-            let builder = Client::builder()
-                .user_agent(agent)
-                .redirect(redirect::Policy::none())
-                .timeout(STALL)
-                .dns_resolver(std::sync::Arc::new(InPlace));
-            // A proxy could read a token that goes over plain HTTP.
-            if token.is_some() && is_plain { builder.no_proxy() } else { builder }
-        };
-        let client = match builder().build() {
-            // A minimal image has no certificates, and plain HTTP needs none.
-            Err(_) if is_plain => builder().tls_certs_only([]).build(),
-            built => built,
-        };
-        let client = client.map_err(|error| Error::new(Code::Network, causes(&error)).caused_by(error))?;
+        let client = client(is_plain, token.is_some() && is_plain)?;
         Ok(Self { client, url, token })
     }
 
@@ -139,8 +124,34 @@ impl Requester {
             }
             _ => return Err(Failure::last(answered)),
         };
-        Err(Failure { hint: Some(hint), ..failure })
+        let may_be_missing = failure.retry_after.is_none() && status != StatusCode::UNAUTHORIZED;
+        Err(Failure { hint: Some(hint), may_be_missing, ..failure })
     }
+}
+
+/// Making one reads the system's certificates, so each kind is made once.
+fn client(is_plain: bool, avoids_proxies: bool) -> Result<Client> {
+    static CLIENTS: [OnceLock<Result<Client>>; 3] = [const { OnceLock::new() }; 3];
+    let make = || {
+        _ = rustls::crypto::aws_lc_rs::default_provider().install_default();
+        let builder = || {
+            let agent = concat!("gateway-install/", env!("CARGO_PKG_VERSION"));
+            let builder = Client::builder()
+                .user_agent(agent)
+                .redirect(redirect::Policy::none())
+                .timeout(STALL)
+                .dns_resolver(Arc::new(InPlace));
+            // A proxy could read a token that goes over plain HTTP.
+            if avoids_proxies { builder.no_proxy() } else { builder }
+        };
+        let built = match builder().build() {
+            // A minimal image has no certificates, and plain HTTP needs none.
+            Err(_) if is_plain => builder().tls_certs_only([]).build(),
+            built => built,
+        };
+        built.map_err(|error| Error::new(Code::Network, causes(&error)).caused_by(error))
+    };
+    CLIENTS[usize::from(is_plain) + usize::from(avoids_proxies)].get_or_init(make).clone()
 }
 
 /// In seconds or as a date. A date is measured by the server's own clock, where it tells that.

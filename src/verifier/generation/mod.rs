@@ -86,6 +86,7 @@ impl Generation {
     ///
     /// - A refusal such as [`Code::FileChanged`] or [`Code::FileBusy`], if a file has changed or is
     ///   being written. The generation works again once the artifact is restored.
+    /// - [`Code::Revoked`] if its release has been revoked meanwhile.
     /// - [`Code::HomeUnsafe`] if the home is not private, and [`Code::Io`] if it can't be made.
     /// - [`Code::WrongPlatform`] for another platform's artifact.
     /// - [`Code::SpawnFailed`] if the kernel refuses to start it.

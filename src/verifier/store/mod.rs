@@ -6,6 +6,7 @@
 //! current              a link to artifacts/<id>
 //! history              which artifacts were current
 //! waiting              which were installed without becoming current
+//! revoked/<digest>     marks a manifest that no launch may use, and holds the reason
 //! ```
 
 mod history;
@@ -17,7 +18,7 @@ pub(crate) use id::ArtifactId;
 
 use super::Record;
 use crate::{
-    Artifact, Code, Error, Expect, Result,
+    Artifact, Code, Error, Expect, Result, Sha256,
     base::error::{fail, if_found},
 };
 use std::{
@@ -33,6 +34,7 @@ pub(crate) const CURRENT: &str = "current";
 pub(crate) const CACHE: &str = "cache";
 pub(crate) const STAGING: &str = "staging";
 pub(crate) const WAITING: &str = "waiting";
+pub(crate) const REVOKED: &str = "revoked";
 /// Present until the first install has made something current.
 pub(crate) const FIRST_INSTALL: &str = "first-install";
 
@@ -82,6 +84,7 @@ impl Store {
     ///
     /// - [`Code::NotInstalled`] if the store lacks what `expect` names.
     /// - [`Code::StoreDamaged`] if it has lost its current artifact.
+    /// - [`Code::Revoked`] if `update` has learnt that its release was revoked.
     /// - Another [refusal](crate::ErrorKind::Refused) from the first check that fails.
     /// - [`Code::Io`] if the store can't be read.
     pub fn verify(&self, expect: &Expect) -> Result<Lookup<Artifact>> {
@@ -156,8 +159,26 @@ impl Store {
         Record::read(&self.artifact_path(id))
     }
 
+    pub(crate) fn revocation_path(&self, manifest: Sha256) -> PathBuf {
+        self.root.join(REVOKED).join(manifest.to_string())
+    }
+
     pub(crate) fn artifact_path(&self, id: &ArtifactId) -> PathBuf {
         self.root.join(ARTIFACTS).join(id)
+    }
+}
+
+/// `marker` is a [`Store::revocation_path`]. This costs a launch one system call.
+pub(crate) fn check_not_revoked(marker: &Path, record: &Record) -> Result<()> {
+    match if_found(fs_err::read(marker))? {
+        Some(reason) => fail!(
+            Revoked,
+            "{} {} was revoked: {}",
+            record.manifest.name,
+            record.manifest.label(),
+            String::from_utf8_lossy(reason.trim_ascii())
+        ),
+        None => Ok(()),
     }
 }
 

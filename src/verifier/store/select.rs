@@ -84,7 +84,11 @@ impl Store {
             let expected = format!("that of artifact {id}");
             return Err(Error::mismatch(Code::ManifestMismatch, thing, expected, ArtifactId::of(&record)));
         }
-        Ok(Some(Candidate::new(directory, record, hold)))
+        let revocation = Self::new(root).revocation_path(record.sha256);
+        let mut candidate = Candidate::new(directory, record, hold);
+        candidate.revocation = Some(revocation).filter(|_| !expect.accepts_revoked);
+        candidate.check_not_revoked()?;
+        Ok(Some(candidate))
     }
 
     fn choose(&self, expect: &Expect) -> Result<Option<ArtifactId>> {
@@ -158,6 +162,7 @@ fn is_about_expectations(error: &Error) -> bool {
         Code::Unsigned
             | Code::KeyUntrusted
             | Code::WrongPlatform
+            | Code::Revoked
             | Code::RevisionMismatch
             | Code::InputsMismatch
             | Code::CapabilityMissing

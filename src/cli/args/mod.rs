@@ -1,5 +1,9 @@
 //! The command line's grammar and help.
 
+mod repository;
+
+pub(super) use repository::{Change, Pointing, Repo, Update};
+
 use crate::{
     Sha256,
     base::names::{Name, RelativePath, Revision, Variable},
@@ -37,6 +41,9 @@ pub(super) struct Arguments {
     /// Install this bundle instead of building; GATEWAY_TOKEN is sent as a bearer token
     #[arg(long, value_name = "FILE|URL")]
     pub(super) from: Option<String>,
+    /// Look in this repository for a build of the pin first; --key is then its root key [default: the one of the last update]
+    #[arg(long, value_name = "DIR|URL", conflicts_with_all = ["from", "build"])]
+    pub(super) repo: Option<String>,
     /// Build from nothing, even if the pin is installed
     #[arg(long, conflicts_with = "from")]
     pub(super) build: bool,
@@ -137,10 +144,27 @@ pub(super) enum Command {
     /// Make an installed artifact current
     Use {
         /// Its checksum or its manifest's digest, the start of either, or its revision or tag
-        checksum: String,
+        #[arg(value_name = "X", required_unless_present_any = ["sha256", "manifest_sha256", "sdk_rev"])]
+        wanted: Option<String>,
+        #[command(flatten)]
+        expect: Expectations,
     },
     /// Go back to the artifact that was current before
-    Rollback,
+    Rollback {
+        #[command(flatten)]
+        expect: Expectations,
+    },
+    /// Take the channel's release from a repository, and make it current
+    #[command(after_help = "Example:\n  gateway-install update --repo <URL> --key root.pub --channel stable")]
+    Update(Update),
+    /// Remove one artifact that is neither current nor in use
+    Remove {
+        /// As for `use`
+        #[arg(value_name = "X")]
+        wanted: String,
+    },
+    /// Show every install, switch, rollback, revocation and removal
+    Log,
     /// Remove artifacts and caches that nothing needs
     Gc {
         /// How many recently current artifacts stay, besides the current one and those in use
@@ -158,6 +182,9 @@ pub(super) enum Command {
     /// Verify an installed artifact, and write it as a signed bundle
     #[command(after_help = "Example:\n  gateway-install export --sign release.key --out sdk.tar.zst")]
     Export(Export),
+    /// Keep a signed repository of releases, which hosts follow
+    #[command(subcommand)]
+    Repo(Repo),
     /// Print a completion script for a shell
     Completions {
         /// The shell
@@ -374,6 +401,9 @@ pub(super) struct Export {
     /// The .tar.zst to write
     #[arg(long, value_name = "FILE")]
     pub(super) out: PathBuf,
+    /// Take less time, and make a larger bundle
+    #[arg(long)]
+    pub(super) fast: bool,
     /// Also write the symbols that the build stripped, as this .tar.zst
     #[arg(long, value_name = "FILE")]
     pub(super) symbols: Option<PathBuf>,

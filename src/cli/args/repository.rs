@@ -1,0 +1,143 @@
+//! The grammar of `repo` and `update`.
+
+use crate::{Sha256, base::names::Name, install::update::DEFAULT_CHANNEL};
+use clap::{Args, Subcommand};
+use jiff::SignedDuration;
+use std::path::PathBuf;
+
+#[derive(Subcommand)]
+pub(in crate::cli) enum Repo {
+    /// Make an empty repository
+    Init {
+        #[command(flatten)]
+        change: Change,
+        /// The private root key, which stays offline afterwards
+        #[arg(long, value_name = "KEY")]
+        root_key: PathBuf,
+    },
+    /// Add bundles, one for each platform, as the next release
+    Publish {
+        #[command(flatten)]
+        change: Change,
+        /// Bundles that the release key has signed, or that --key or --manifest-sha256 vouches for
+        #[arg(value_name = "BUNDLE", required = true)]
+        bundles: Vec<PathBuf>,
+        /// A public key that may have signed a bundle (repeatable)
+        #[arg(long = "key", value_name = "FILE")]
+        keys: Vec<PathBuf>,
+        /// The digest of a bundle's manifest (repeatable)
+        #[arg(long = "manifest-sha256", value_name = "HEX")]
+        manifests: Vec<Sha256>,
+        #[command(flatten)]
+        pointing: Pointing,
+    },
+    /// Point a channel at a release, or widen its rollout
+    Promote {
+        #[command(flatten)]
+        change: Change,
+        /// The release's number
+        release: u64,
+        #[command(flatten)]
+        pointing: Pointing,
+    },
+    /// Withdraw a release: hosts leave it, and refuse to launch it
+    Revoke {
+        #[command(flatten)]
+        change: Change,
+        /// The release's number
+        release: u64,
+        /// What hosts say when they refuse it
+        #[arg(long, value_name = "TEXT")]
+        reason: Option<String>,
+    },
+    /// Retire the release key, and sign every sound release with the one that --sign names
+    Rotate {
+        #[command(flatten)]
+        change: Change,
+        /// The private root key
+        #[arg(long, value_name = "KEY")]
+        root_key: PathBuf,
+    },
+    /// Put off the repository's expiry; run it from a timer
+    Renew {
+        #[command(flatten)]
+        change: Change,
+    },
+    /// Show the releases, the channels and the expiry
+    List {
+        /// The repository
+        #[arg(value_name = "DIR|URL")]
+        location: String,
+        /// The public root key; without it, nothing shows whose repository this is
+        #[arg(long = "key", value_name = "FILE")]
+        keys: Vec<PathBuf>,
+    },
+}
+
+#[derive(Args)]
+pub(in crate::cli) struct Change {
+    /// The repository
+    #[arg(value_name = "DIR")]
+    pub(in crate::cli) directory: PathBuf,
+    /// The private release key's file, or - for stdin
+    #[arg(long, value_name = "KEY")]
+    pub(in crate::cli) sign: PathBuf,
+    /// How long hosts accept this state without a renewal, such as 12h or 90d
+    #[arg(long, value_name = "TIME", default_value = "30d", value_parser = lifetime)]
+    pub(in crate::cli) expires: SignedDuration,
+    /// Take less time, and make larger files
+    #[arg(long)]
+    pub(in crate::cli) fast: bool,
+}
+
+#[derive(Args)]
+pub(in crate::cli) struct Pointing {
+    /// The channel
+    #[arg(long, value_name = "C", default_value = DEFAULT_CHANNEL)]
+    pub(in crate::cli) channel: Name,
+    /// The share of the channel's hosts that take it
+    #[arg(long, value_name = "PERCENT", default_value = "100", value_parser = percentage)]
+    pub(in crate::cli) rollout: u8,
+    /// From how many of the channel's last releases to make deltas
+    #[arg(long, value_name = "N", default_value_t = 2)]
+    pub(in crate::cli) deltas: usize,
+}
+
+#[derive(Args)]
+pub(in crate::cli) struct Update {
+    /// The repository [default: the one of the last update]
+    #[arg(long, value_name = "DIR|URL")]
+    pub(in crate::cli) repo: Option<String>,
+    /// Its public root key, which a store needs once
+    #[arg(long = "key", value_name = "FILE")]
+    pub(in crate::cli) keys: Vec<PathBuf>,
+    /// The channel [default: the one of the last update, or stable]
+    #[arg(long, value_name = "C")]
+    pub(in crate::cli) channel: Option<Name>,
+    /// Only say what it would do
+    #[arg(long, conflicts_with = "no_use")]
+    pub(in crate::cli) check: bool,
+    /// Only fetch it
+    #[arg(long)]
+    pub(in crate::cli) no_use: bool,
+}
+
+fn lifetime(text: &str) -> Result<SignedDuration, String> {
+    const TEN_YEARS: SignedDuration = SignedDuration::from_hours(10 * 365 * 24);
+    let span: jiff::Span = text.trim().parse().map_err(|_| "expected a time such as 12h or 90d")?;
+    let duration = span
+        .to_duration(jiff::SpanRelativeTo::days_are_24_hours())
+        .map_err(|_| "give it in weeks, days, hours, minutes or seconds")?;
+    if duration.is_positive() && duration <= TEN_YEARS {
+        Ok(duration)
+    } else {
+        Err("expected more than nothing, and at most ten years".into())
+    }
+}
+
+fn percentage(text: &str) -> Result<u8, String> {
+    let number = text.trim().trim_end_matches('%').parse().ok();
+    number
+        .filter(|number| *number <= crate::release::repository::index::EVERY_HOST)
+        .ok_or_else(|| "expected a whole number from 0 to 100".into())
+}

@@ -1,0 +1,192 @@
+//! `update`: follows a channel. Also finds a build of a pin in a repository, so that nobody builds it twice.
+
+use super::{
+    Context, Installed, from_repository,
+    subscription::{self, Applied, Connection, Named, Subscription},
+};
+use crate::{
+    Code, ErrorKind, Expect, Result,
+    base::{error::fail, names::Name, platform},
+    release::repository::index::{self, Bundle, Choice, Host, Index},
+    store::{Use, Writer},
+    verifier::{Platform, Record, manifest::Inputs},
+};
+
+pub(crate) const DEFAULT_CHANNEL: &str = "stable";
+
+pub(crate) struct Request {
+    pub(crate) repository: Named,
+    pub(crate) channel: Option<Name>,
+    pub(crate) check_only: bool,
+    pub(crate) when: Use,
+}
+
+pub(crate) struct Updated {
+    pub(crate) channel: Name,
+    pub(crate) outcome: Outcome,
+}
+
+pub(crate) enum Outcome {
+    Installed(Box<Installed>),
+    /// What `--check` found, and whether it is current already.
+    Offered {
+        release: u64,
+        bundle: Box<Bundle>,
+        is_current: bool,
+    },
+    /// Why `current` was left as it is.
+    Left(String),
+}
+
+pub(crate) fn update(context: &Context, request: Request) -> Result<Updated> {
+    let writer = context.writer()?;
+    let _lock = writer.lock_update()?;
+    let followed = Subscription::read(&writer)?;
+    let connection = Connection::open(&writer, &request.repository, followed.as_ref(), context.offline)?;
+    let writer = writer.because_of(connection.address());
+    let followed = followed.filter(|followed| followed.repository == connection.repository);
+    let channel = request
+        .channel
+        .or(followed.as_ref().map(|followed| followed.channel.clone()))
+        .map_or_else(|| DEFAULT_CHANNEL.parse(), Ok)?;
+    let applied = followed.filter(|followed| followed.channel == channel).and_then(|followed| followed.applied);
+    let subscription = Subscription {
+        location: connection.address(),
+        repository: connection.repository,
+        channel: channel.clone(),
+        applied,
+    };
+
+    let moves = !request.check_only && request.when == Use::Now;
+    let index = &connection.published.index;
+    let outcome = follow(&writer, &connection, subscription, request.check_only, request.when);
+    // This comes after the switch, so that no launch falls between the two. It holds even if that failed.
+    if moves {
+        apply_withdrawals(&writer, index)?;
+    }
+    let mut outcome = outcome?;
+    if moves
+        && let Some(current) =
+            writer.store.current().unwrap_or_default().filter(|current| writer.store.is_revoked(current))
+    {
+        outcome = Outcome::Installed(fall_back(&writer, &writer.store.record(&current)?)?.into());
+    }
+    Ok(Updated { channel, outcome })
+}
+
+fn follow(
+    writer: &Writer,
+    connection: &Connection,
+    mut subscription: Subscription,
+    check_only: bool,
+    when: Use,
+) -> Result<Outcome> {
+    let index = &connection.published.index;
+    let current = writer.store.current().unwrap_or_default().and_then(|id| writer.store.record(&id).ok());
+    let choice = index.choose(
+        &subscription.channel,
+        &Host { percentile: subscription::percentile(writer)?, current: current.as_ref() },
+    )?;
+    if !check_only {
+        if connection.address() != connection.location.base {
+            writer
+                .progress()
+                .say("The address's login is not remembered. Give later runs GATEWAY_TOKEN, or --repo again.");
+        }
+        subscription.write(writer)?;
+    }
+    let Some(Choice { step, release, bundle }) = choice else {
+        return Ok(Outcome::Left(format!("No release in the channel {} admits this host yet", subscription.channel)));
+    };
+    let current_manifest =
+        current.map(|record| record.sha256).filter(|manifest| !index.revoked_manifests().contains_key(manifest));
+    let is_current = current_manifest == Some(bundle.manifest_sha256);
+    let was_moved_by_hand = |applied: Applied| {
+        step <= applied.step && current_manifest.is_some_and(|current| current != applied.manifest_sha256)
+    };
+    if !is_current && subscription.applied.is_some_and(was_moved_by_hand) {
+        return Ok(Outcome::Left(format!(
+            "Someone has moved this store off release {release}, so it stays until there is a newer one"
+        )));
+    }
+    if check_only {
+        return Ok(Outcome::Offered { release, bundle: bundle.clone().into(), is_current });
+    }
+    writer.lift_revocation(bundle.manifest_sha256)?;
+    let installed = from_repository::install(writer, connection, release, bundle, &Expect::new(), when)?;
+    if when == Use::Now {
+        let step = subscription.applied.map_or(step, |applied| applied.step.max(step));
+        subscription.applied = Some(Applied { step, manifest_sha256: bundle.manifest_sha256 });
+        subscription.write(writer)?;
+    }
+    Ok(Outcome::Installed(installed.into()))
+}
+
+fn apply_withdrawals(writer: &Writer, index: &Index) -> Result<()> {
+    index.revoked_manifests().iter().try_for_each(|(manifest, reason)| writer.revoke(*manifest, reason))?;
+    index.retired_keys.iter().try_for_each(|key| writer.retire(*key))
+}
+
+/// The channel has no sound release for this host, but the store may have had one.
+fn fall_back(writer: &Writer, revoked: &Record) -> Result<Installed> {
+    match writer.rollback(&Expect::new()) {
+        Ok(artifact) => Ok(Installed {
+            record: artifact.record().clone(),
+            directory: artifact.path().to_owned(),
+            compiled: None,
+            release: None,
+        }),
+        Err(error) if error.code() == Code::NoEarlierArtifact => {
+            fail!(Revoked, "{} was revoked, and there is no sound release to go back to", revoked.manifest.label())
+        }
+        Err(error) => Err(error),
+    }
+}
+
+/// A signed build with these inputs that meets `expect`. `None` if it must be built.
+pub(super) fn find_build(
+    context: &Context,
+    writer: &Writer,
+    named: &Named,
+    inputs: &Inputs,
+    expect: &Expect,
+    when: Use,
+) -> Result<Option<Installed>> {
+    let followed = Subscription::read(writer)?;
+    if named.location.is_none() && followed.is_none() {
+        return Ok(None);
+    }
+    let look = || {
+        let _lock = writer.lock_update()?;
+        let connection = Connection::open(writer, named, followed.as_ref(), context.offline)?;
+        let digest = index::inputs_digest(inputs);
+        let fits = |bundle: &&Bundle| {
+            let is_for_target = match &expect.platform {
+                Platform::Target(target) => *target == bundle.target,
+                _ => bundle.target == platform::usual_target(),
+            };
+            let has_checksum = expect.sha256.is_none_or(|wanted| wanted == bundle.sha256);
+            let is_named =
+                expect.sdk_rev.as_ref().is_some_and(|wanted| bundle.sdk_rev.is_named(bundle.tag.as_ref(), wanted));
+            bundle.inputs == Some(digest) && is_for_target && has_checksum && is_named
+        };
+        let mut releases = connection.published.index.sound_releases().rev();
+        let found = releases.find_map(|release| Some((release.release, release.bundles.iter().find(fits)?)));
+        found
+            .map(|(release, bundle)| from_repository::install(writer, &connection, release, bundle, expect, when))
+            .transpose()
+    };
+    match look() {
+        // A repository that was named must be what it is said to be. One that is away only costs a build.
+        Err(error)
+            if named.location.is_some() && error.kind() != ErrorKind::Failed && error.code() != Code::CannotStart =>
+        {
+            Err(error)
+        }
+        Err(error) => {
+            context.progress.say(&format!("Building it here, after {error}"));
+            Ok(None)
+        }
+        found => found,
+    }
+}

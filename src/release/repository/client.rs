@@ -1,0 +1,182 @@
+//! Reads a repository. tough does every check of its metadata; this gives it the files and remembers what it saw.
+
+use super::{METADATA, TIMESTAMP, Target, index::Index, roles, session::Session};
+use crate::{
+    Code, Error, PublicKey, Result, Sha256,
+    base::{
+        error::{fail, if_found},
+        input::{self, MIB},
+        progress::Progress,
+        scratch::Scratch,
+        wording::list,
+    },
+    outside::{
+        download::{self, Download},
+        redact,
+        token::Token,
+    },
+};
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+use std::{collections::BTreeMap, io::Read};
+use tough::{
+    ExpirationEnforcement,
+    schema::{Role, RoleType, Root, Signed},
+};
+
+pub(super) const MAX_SMALL_BYTES: u64 = MIB;
+pub(super) const MAX_LIST_BYTES: u64 = 32 * MIB;
+
+/// A folder or a URL.
+pub(crate) struct Location<'a> {
+    pub(crate) base: String,
+    pub(crate) offline: bool,
+    pub(crate) progress: &'a dyn Progress,
+}
+
+/// What a host has seen of one repository.
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Trust {
+    /// The latest root.
+    root: String,
+    /// Nothing older than these is accepted.
+    timestamp: Option<String>,
+    snapshot: Option<String>,
+    /// Files whose names change with their content, so that they need not be fetched again.
+    cached: BTreeMap<String, String>,
+}
+
+/// A repository whose metadata has passed.
+pub(crate) struct Published {
+    pub(crate) index: Index,
+    pub(crate) release_keys: Vec<PublicKey>,
+    pub(crate) root_keys: Vec<PublicKey>,
+    /// The earliest of the roles' expiries.
+    pub(crate) expires: Timestamp,
+    pub(crate) root_expires: Timestamp,
+    pub(super) files: BTreeMap<String, Target>,
+    pub(super) versions: Versions,
+    pub(super) lists_expire: Timestamp,
+}
+
+#[derive(Clone, Copy, Default)]
+pub(super) struct Versions {
+    pub(super) root: u64,
+    pub(super) snapshot: u64,
+    pub(super) timestamp: u64,
+}
+
+impl Published {
+    /// The address and the length of one of its files.
+    pub(crate) fn file(&self, location: &Location, name: &str) -> Result<(String, u64)> {
+        let Some(file) = self.files.get(name) else {
+            fail!(MetadataInvalid, "the index names {name}, which the targets do not")
+        };
+        Ok((location.of(&file.path(name)), file.length))
+    }
+}
+
+impl Trust {
+    /// Starts from a first root. Unless `keys` is empty, only they may have the root's role.
+    pub(crate) fn first(root: String, keys: &[PublicKey]) -> Result<Self> {
+        let parsed: Signed<Root> = serde_json::from_str(&root)
+            .map_err(|error| Error::new(Code::MetadataInvalid, format!("1.root.json: {error}")))?;
+        let found = roles::keys_of(&parsed.signed, RoleType::Root);
+        let are_all_trusted =
+            found.len() == parsed.signed.keys(RoleType::Root).count() && found.iter().all(|key| keys.contains(key));
+        if !keys.is_empty() && !are_all_trusted {
+            let [expected, found] = [keys, &found].map(|keys| list(keys.iter().map(PublicKey::fingerprint)));
+            let error = Error::mismatch(Code::KeyUntrusted, "the repository's root key", expected, found);
+            return Err(error.with_hint("Give the public half of the root key, not of the release key."));
+        }
+        Ok(Self { root, timestamp: None, snapshot: None, cached: BTreeMap::new() })
+    }
+
+    /// Of a first root: the digest of what it signs, which no change of spacing or of unsigned parts can alter.
+    pub(crate) fn identity(&self) -> Sha256 {
+        let root = serde_json::from_str::<Signed<Root>>(&self.root).ok();
+        Sha256::of(root.and_then(|root| root.signed.canonical_form().ok()).unwrap_or_default())
+    }
+}
+
+impl Location<'_> {
+    /// A query, as a signed address has one, stays at the end.
+    fn of(&self, path: &str) -> String {
+        let end = self.base.find('?').filter(|_| download::is_url(&self.base)).unwrap_or(self.base.len());
+        format!("{}/{path}{}", self.base[..end].trim_end_matches('/'), &self.base[end..])
+    }
+
+    pub(crate) fn first_root(&self) -> Result<String> {
+        self.fetch(&format!("{METADATA}/1.root.json"), MAX_SMALL_BYTES)?
+    }
+
+    /// The inner error says that there is no such file.
+    pub(super) fn fetch(&self, path: &str, most: u64) -> Result<Result<String>> {
+        let address = self.of(path);
+        let shown = redact::urls_in(&address);
+        let reader: Box<dyn Read> = if !download::is_url(&address) {
+            match if_found(fs_err::File::open(&address))? {
+                Some(file) => Box::new(crate::base::progress::watched(file, |count| self.progress.received(count))),
+                None => {
+                    return Ok(Err(Error::new(Code::Io, format!("{shown} does not exist"))
+                        .with_hint("Check that this is a repository, and a whole one.")));
+                }
+            }
+        } else if self.offline {
+            fail!(Offline, "{shown} can't be fetched with --offline");
+        } else {
+            match Download::open_if_found(&address, Token::for_bundle(&address)?, self.progress)? {
+                Ok(download) => Box::new(download),
+                Err(missing) => return Ok(Err(missing)),
+            }
+        };
+        let bytes = input::read_limited(reader, most, &shown)
+            .map_err(|error| if error.code() == Code::DownloadCut { error.with_code(Code::Network) } else { error })?;
+        String::from_utf8(bytes).map(Ok).map_err(|_| Error::new(Code::MetadataInvalid, format!("{shown} is not text")))
+    }
+
+    /// `trust` keeps whatever passed, also if a later file is refused: a new root must never be forgotten.
+    pub(crate) fn load(
+        &self,
+        trust: &mut Trust,
+        expiry: ExpirationEnforcement,
+        scratch: &Scratch,
+    ) -> Result<Published> {
+        let had_cache = !trust.cached.is_empty();
+        let loaded = match self.load_once(trust, expiry, scratch) {
+            Err(error) if error.code() == Code::MetadataInvalid && had_cache => self.load_once(trust, expiry, scratch),
+            loaded => loaded,
+        };
+        loaded.map_err(|error| {
+            if error.to_string().contains(&redact::urls_in(&self.base)) {
+                error
+            } else {
+                error.within(redact::urls_in(&self.base))
+            }
+        })
+    }
+
+    fn load_once(&self, trust: &mut Trust, expiry: ExpirationEnforcement, scratch: &Scratch) -> Result<Published> {
+        let datastore = tempfile::tempdir_in(scratch.path())?;
+        for (name, text) in [(TIMESTAMP, &trust.timestamp), ("snapshot.json", &trust.snapshot)] {
+            text.iter().try_for_each(|text| fs_err::write(datastore.path().join(name), text))?;
+        }
+        let mut session =
+            Session { location: self, known: std::mem::take(&mut trust.cached), used: BTreeMap::new(), failure: None };
+        let loaded = session.run_tough(&trust.root, datastore.path(), expiry)?;
+        // What tough wrote is taken only if it is whole, and only if it is newer.
+        let stored = |name: &str| std::fs::read_to_string(datastore.path().join(name)).ok();
+        let version = |text: &str| serde_json::from_str::<serde_json::Value>(text).ok()?["signed"]["version"].as_u64();
+        let changed = |name: &str, known: Option<&str>| {
+            stored(name).filter(|text| version(text).is_some() && version(text) != known.and_then(version))
+        };
+        trust.root = changed("root.json", Some(&trust.root)).unwrap_or(trust.root.clone());
+        trust.timestamp = changed(TIMESTAMP, trust.timestamp.as_deref()).or(trust.timestamp.take());
+        trust.snapshot = changed("snapshot.json", trust.snapshot.as_deref()).or(trust.snapshot.take());
+
+        let repository = loaded.map_err(|error| session.failure.take().unwrap_or(error))?;
+        let published = session.read_index(&repository)?;
+        trust.cached = session.used;
+        Ok(published)
+    }
+}

@@ -1,0 +1,288 @@
+//! What an operator does to a repository. Each command changes it whole or not at all.
+
+use super::{
+    METADATA, TARGETS, TIMESTAMP,
+    client::{Location, Published, Trust},
+    deltas,
+    folder::Folder,
+    index::{self, Bundle, Index, Release, Step},
+};
+use crate::{
+    Code, Error, Expect, PublicKey, Result,
+    base::{error::fail, files, names::Name, platform, progress::Progress, scratch::Scratch, umask, wording::list},
+    release::{
+        self,
+        keys::PrivateKey,
+        pack::Effort,
+        resign::resign,
+        unpack::{Nowhere, Unpacked, unpack},
+    },
+};
+use jiff::{SignedDuration, Timestamp};
+use std::{
+    io,
+    path::{Path, PathBuf},
+};
+use tough::ExpirationEnforcement;
+
+/// The start of the name of a directory that a command works in.
+pub(super) const WORK: &str = ".gateway-work-";
+const ROOT_LASTS: SignedDuration = SignedDuration::from_hours(10 * 365 * 24);
+
+/// What every change needs.
+pub(crate) struct Signing<'a> {
+    pub(crate) key: PrivateKey,
+    pub(crate) lasts: SignedDuration,
+    pub(crate) effort: Effort,
+    pub(crate) progress: &'a dyn Progress,
+}
+
+impl Signing<'_> {
+    fn expiry(&self) -> Timestamp {
+        Timestamp::now() + self.lasts
+    }
+
+    fn check_is_not(&self, root_key: &PrivateKey) -> Result<()> {
+        if self.key.public() == root_key.public() {
+            fail!(Usage, "the root key stays offline, so the release key must be another one");
+        }
+        Ok(())
+    }
+}
+
+/// Where a channel is to point.
+pub(crate) struct Pointing {
+    pub(crate) channel: Name,
+    pub(crate) rollout: u8,
+    /// From how many of the channel's last releases to make deltas.
+    pub(crate) deltas: usize,
+}
+
+pub(crate) fn init(root: &Path, root_key: &PrivateKey, signing: &Signing) -> Result<()> {
+    signing.check_is_not(root_key)?;
+    umask::as_caller(|| fs_err::create_dir_all(root))?;
+    let mut folder = Folder::lock(root, signing.progress)?;
+    // An `init` that was killed has left no timestamp, and nothing of a second version.
+    let metadata = folder.root.join(METADATA);
+    let is_left_over = |path: &PathBuf| {
+        path.file_name().is_some_and(|name| ["1.", "."].iter().any(|start| name.to_string_lossy().starts_with(start)))
+    };
+    if metadata.join(TIMESTAMP).exists() || !files::entries(&metadata)?.iter().all(is_left_over) {
+        fail!(AlreadyExists, "{} has {METADATA}/ already", root.display());
+    }
+    folder.write_lists(&Index::empty(), signing.expiry(), &signing.key)?;
+    folder.write_root(Timestamp::now() + ROOT_LASTS, root_key, &[signing.key.public()])?;
+    folder.write_timestamp(signing.expiry(), &signing.key)
+}
+
+pub(crate) struct Editor<'a> {
+    signing: Signing<'a>,
+    folder: Folder,
+    before: Published,
+    index: Index,
+}
+
+impl<'a> Editor<'a> {
+    /// The signing key must be the repository's release key.
+    pub(crate) fn open(root: &Path, signing: Signing<'a>) -> Result<Self> {
+        let editor = Self::open_for_any_key(root, signing)?;
+        let key = editor.signing.key.public();
+        if editor.index.retired_keys.contains(&key.fingerprint()) {
+            fail!(KeyRetired, "the key {} was retired", key.fingerprint());
+        }
+        check_among(&key, &editor.before.release_keys, "the repository's release key")?;
+        Ok(editor)
+    }
+
+    fn open_for_any_key(root: &Path, signing: Signing<'a>) -> Result<Self> {
+        let mut folder = Folder::lock(root, signing.progress)?;
+        let location =
+            Location { base: folder.root.to_string_lossy().into_owned(), offline: true, progress: signing.progress };
+        let before = location.load(
+            &mut Trust::first(location.first_root()?, &[])?,
+            ExpirationEnforcement::Unsafe,
+            &Scratch::temporary()?,
+        )?;
+        for left in files::entries(&folder.root)?
+            .iter()
+            .filter(|path| path.file_name().is_some_and(|name| name.to_string_lossy().starts_with(WORK)))
+        {
+            files::remove_tree(left)?;
+        }
+        folder.files.clone_from(&before.files);
+        folder.versions = before.versions;
+        Ok(Self { signing, folder, index: before.index.clone(), before })
+    }
+
+    /// The bundles become the next release, whose number this gives. Each must pass one of `vouchers`.
+    pub(crate) fn publish(&mut self, paths: &[PathBuf], vouchers: &[Expect]) -> Result<u64> {
+        let number = self.index.releases.last().map_or(1, |last| last.release + 1);
+        let mut release = Release {
+            release: number,
+            time: Timestamp::from_second(Timestamp::now().as_second()).unwrap_or_default(),
+            revoked: None,
+            bundles: Vec::new(),
+        };
+        let mut verified = Vec::new();
+        for path in paths {
+            let unpacked = self.vouch(path, vouchers).map_err(|error| error.within(path.display()))?;
+            let bundle = self.describe(number, &unpacked)?;
+            if release.bundles.iter().any(|other| platform::fits(&other.target, &bundle.target)) {
+                fail!(Usage, "a release has one bundle for each platform, and two are for {}", bundle.target);
+            }
+            release.bundles.push(bundle);
+            verified.push(unpacked);
+        }
+        if let Some(same) =
+            self.index.releases.iter().find(|old| old.revoked.is_some() && old.manifests() == release.manifests())
+        {
+            fail!(Revoked, "these are the bundles of release {}, which was revoked", same.release);
+        }
+        for ((path, unpacked), bundle) in paths.iter().zip(&verified).zip(&release.bundles) {
+            self.add_bundle(path, unpacked, bundle)?;
+        }
+        self.index.releases.push(release);
+        Ok(number)
+    }
+
+    fn vouch(&self, path: &Path, vouchers: &[Expect]) -> Result<Unpacked> {
+        let check = |expect: &Expect| unpack(release::open_file(path)?, expect, &mut Nowhere);
+        let mut outcome = check(&Expect::new().key(self.signing.key.public()));
+        for voucher in vouchers {
+            if voucher.keys.iter().any(|key| self.index.retired_keys.contains(&key.fingerprint())) {
+                fail!(KeyRetired, "a key that --key names was retired");
+            }
+            outcome = outcome.or_else(|_| check(voucher));
+        }
+        outcome
+    }
+
+    fn describe(&self, number: u64, Unpacked { record, manifest: bytes, .. }: &Unpacked) -> Result<Bundle> {
+        let manifest = &record.manifest;
+        Ok(Bundle {
+            file: format!("release-{number}-{}.tar.zst", manifest.target).parse()?,
+            name: manifest.name.clone(),
+            version: manifest.version.clone(),
+            sdk_rev: manifest.revision.clone(),
+            tag: manifest.tag.clone(),
+            target: manifest.target.clone(),
+            sha256: manifest.checksum(),
+            manifest_sha256: record.sha256,
+            signature: self.signing.key.sign(bytes),
+            // An install takes only a sandboxed build for its pin's.
+            inputs: manifest
+                .build
+                .as_ref()
+                .filter(|_| manifest.sandbox.as_ref().is_some_and(|sandbox| sandbox.used))
+                .map(|build| index::inputs_digest(&build.inputs)),
+            deltas: Default::default(),
+        })
+    }
+
+    /// Copies a bundle in, signed by the release key.
+    fn add_bundle(&mut self, path: &Path, unpacked: &Unpacked, bundle: &Bundle) -> Result<()> {
+        let Signing { key, effort, progress, .. } = &self.signing;
+        progress.say(&format!("Adding {TARGETS}/{}", bundle.file));
+        let expect = Expect::new().key(key.public()).manifest_sha256(bundle.manifest_sha256);
+        self.folder
+            .add_target(
+                &bundle.file,
+                |out| match unpacked.is_signed_by(&key.public()) {
+                    true => Ok(io::copy(&mut fs_err::File::open(path)?, out).map(drop)?),
+                    false => resign(path, unpacked, key, *effort, out),
+                },
+                |copy| release::verify_bundle(copy, &expect).map(|_| true),
+            )
+            .map(drop)
+    }
+
+    pub(crate) fn point(&mut self, number: u64, Pointing { channel, rollout, deltas }: &Pointing) -> Result<()> {
+        if let Some(reason) = &self.index.release(number)?.revoked {
+            fail!(Revoked, "release {number} was revoked: {reason}");
+        }
+        let Signing { effort, progress, .. } = self.signing;
+        deltas::Maker { folder: &mut self.folder, effort, progress }.add(&mut self.index, number, channel, *deltas)?;
+        let steps = self.index.channels.entry(channel.clone()).or_default();
+        steps.pop_if(|last| last.release == number);
+        steps.push(Step { release: number, rollout: *rollout });
+        Ok(())
+    }
+
+    /// Gives the releases that it revoked: that one, and any with the very same bundles.
+    pub(crate) fn revoke(&mut self, number: u64, reason: Option<&str>) -> Result<Vec<u64>> {
+        let manifests = self.index.release(number)?.manifests();
+        let mut revoked = Vec::new();
+        for release in self.index.releases.iter_mut().filter(|release| release.manifests() == manifests) {
+            release.revoked =
+                reason.map(String::from).or(release.revoked.take()).or(Some("no reason was given".into()));
+            revoked.push(release.release);
+        }
+        for release in self.index.sound_releases().filter(|release| !release.manifests().is_disjoint(&manifests)) {
+            self.signing
+                .progress
+                .say(&format!("Warning: release {} shares a bundle with it, which stays in use", release.release));
+        }
+        Ok(revoked)
+    }
+
+    /// Gives the time at which the repository now expires.
+    pub(crate) fn commit(mut self) -> Result<Timestamp> {
+        let expires = self.signing.expiry();
+        let changes_lists = self.index != self.before.index || self.before.lists_expire < expires;
+        if changes_lists {
+            self.folder.write_lists(&self.index, expires, &self.signing.key)?;
+        }
+        self.folder.write_timestamp(expires, &self.signing.key)?;
+        if self.before.root_expires < expires {
+            self.signing
+                .progress
+                .say(&format!("Warning: the root expires at {}; `repo rotate` renews it", self.before.root_expires));
+        }
+        if changes_lists {
+            self.folder.remove_unnamed(&self.before.files)?;
+        }
+        Ok(expires.min(self.before.root_expires))
+    }
+}
+
+/// Makes the signing key the release key, and signs every sound release with it.
+pub(crate) fn rotate(root: &Path, root_key: &PrivateKey, signing: Signing) -> Result<Timestamp> {
+    signing.check_is_not(root_key)?;
+    let mut editor = Editor::open_for_any_key(root, signing)?;
+    check_among(&root_key.public(), &editor.before.root_keys, "the repository's root key")?;
+    let new = editor.signing.key.public();
+    if editor.index.retired_keys.contains(&new.fingerprint()) {
+        fail!(KeyRetired, "the key {} was retired, and can't return", new.fingerprint());
+    }
+    let old: Vec<PublicKey> = editor.before.release_keys.iter().filter(|key| **key != new).cloned().collect();
+    editor.index.retired_keys.extend(old.iter().map(PublicKey::fingerprint));
+    let mut releases = std::mem::take(&mut editor.index.releases);
+    for bundle in
+        releases.iter_mut().filter(|release| release.revoked.is_none()).flat_map(|release| &mut release.bundles)
+    {
+        let path = editor.folder.path_of(&bundle.file);
+        let expect = Expect::new().manifest_sha256(bundle.manifest_sha256);
+        let unpacked =
+            unpack(release::open_file(&path)?, &expect, &mut Nowhere).map_err(|error| error.within(path.display()))?;
+        bundle.signature = editor.signing.key.sign(&unpacked.manifest);
+        editor.add_bundle(&path, &unpacked, bundle)?;
+    }
+    editor.index.releases = releases;
+
+    // A root and a timestamp can't be replaced in one step. So a first root trusts both keys, and a second drops the old.
+    let Editor { signing, mut folder, before, index } = editor;
+    let expires = signing.expiry();
+    folder.write_lists(&index, expires, &signing.key)?;
+    folder.write_root(Timestamp::now() + ROOT_LASTS, root_key, &[old, vec![new.clone()]].concat())?;
+    folder.write_timestamp(expires, &signing.key)?;
+    folder.write_root(Timestamp::now() + ROOT_LASTS, root_key, &[new])?;
+    folder.remove_unnamed(&before.files).map(|()| expires)
+}
+
+fn check_among(key: &PublicKey, keys: &[PublicKey], what: &str) -> Result<()> {
+    if keys.contains(key) {
+        return Ok(());
+    }
+    Err(Error::mismatch(Code::KeyUntrusted, what, list(keys.iter().map(PublicKey::fingerprint)), key.fingerprint())
+        .with_hint(format!("Give {what}.")))
+}

@@ -1,0 +1,155 @@
+//! One reading of a repository: hands tough the files that it asks for, and reads the index.
+
+use super::{
+    INDEX, METADATA, TIMESTAMP, Target,
+    client::{Location, MAX_LIST_BYTES, MAX_SMALL_BYTES, Published, Versions},
+    index::Index,
+    roles,
+};
+use crate::{Code, Error, Result, Sha256, base::error::fail};
+use reqwest::Url;
+use serde::Deserialize;
+use std::{collections::BTreeMap, sync::mpsc, thread};
+use tough::{
+    ExpirationEnforcement, RepositoryLoader, TransportError, TransportErrorKind, TransportStream, schema::RoleType,
+};
+
+fn refusal(error: &tough::error::Error) -> Error {
+    use tough::error::Error::*;
+    let code = match error {
+        ExpiredMetadata { .. } | SystemTimeSteppedBackward { .. } => Code::MetadataExpired,
+        OlderMetadata { .. } | OlderSnapshotInTimestamp { .. } | SnapshotRoleRollback { .. } => Code::MetadataReplayed,
+        DatastoreCreate { source, .. } if source.kind() == std::io::ErrorKind::StorageFull => Code::DiskFull,
+        DatastoreCreate { .. } | DatastoreOpen { .. } | DatastoreRemove { .. } => Code::Io,
+        _ => Code::MetadataInvalid,
+    };
+    Error::new(code, error.to_string().replace("file:///", ""))
+}
+
+/// One reading of a repository.
+pub(super) struct Session<'a> {
+    pub(super) location: &'a Location<'a>,
+    pub(super) known: BTreeMap<String, String>,
+    pub(super) used: BTreeMap<String, String>,
+    /// Why the last file could not be fetched, in our words.
+    pub(super) failure: Option<Error>,
+}
+
+type Answer = Result<String, TransportErrorKind>;
+
+impl Session<'_> {
+    fn fetch_versioned(&mut self, path: &str) -> Result<String> {
+        let text = self.known.remove(path).map_or_else(|| self.location.fetch(path, MAX_LIST_BYTES)?, Ok)?;
+        self.used.insert(path.into(), text.clone());
+        Ok(text)
+    }
+
+    fn answer(&mut self, name: &str) -> Answer {
+        let path = format!("{METADATA}/{name}");
+        let fetched = if name == TIMESTAMP {
+            self.location.fetch(&path, MAX_SMALL_BYTES).flatten()
+        } else if name.ends_with(".root.json") {
+            match self.location.fetch(&path, MAX_SMALL_BYTES) {
+                Ok(Err(_)) => return Err(TransportErrorKind::FileNotFound),
+                fetched => fetched.flatten(),
+            }
+        } else {
+            self.fetch_versioned(&path)
+        };
+        fetched.map_err(|error| self.failure = Some(error)).map_err(|()| TransportErrorKind::Other)
+    }
+
+    /// tough is async and our downloads block, so it runs on a thread of its own and asks this one for each file.
+    pub(super) fn run_tough(
+        &mut self,
+        root: &str,
+        datastore: &std::path::Path,
+        expiry: ExpirationEnforcement,
+    ) -> Result<Result<tough::Repository>> {
+        let runtime = tokio::runtime::Builder::new_current_thread().build()?;
+        let (requests, asked) = mpsc::channel();
+        let base = Url::parse("file:///").expect("it is a URL");
+        let loader = RepositoryLoader::new(&root, base.clone(), base)
+            .transport(Asker(requests))
+            .datastore(datastore)
+            .expiration_enforcement(expiry);
+        thread::scope(|scope| {
+            let loading = thread::Builder::new()
+                .spawn_scoped(scope, || runtime.block_on(loader.load()).map_err(|error| refusal(&error)))?;
+            while !loading.is_finished() {
+                if let Ok((name, reply)) = asked.recv_timeout(std::time::Duration::from_millis(1)) {
+                    _ = reply.send(self.answer(&name));
+                }
+            }
+            let panicked = |_| Error::new(Code::Io, "the metadata's reader could not start its threads");
+            loading.join().map_err(panicked)
+        })
+    }
+
+    pub(super) fn read_index(&mut self, repository: &tough::Repository) -> Result<Published> {
+        let mut files = BTreeMap::new();
+        for (name, target) in repository.all_targets() {
+            let Ok(digest) = <[u8; 32]>::try_from(&target.hashes.sha256[..]) else {
+                fail!(MetadataInvalid, "a target's digest is no SHA-256")
+            };
+            files.insert(name.raw().to_owned(), Target { sha256: digest.into(), length: target.length });
+        }
+        let Some(file) = files.get(INDEX) else {
+            fail!(MetadataInvalid, "it has no {INDEX}, so `repo init` did not make it")
+        };
+        let text = self.fetch_versioned(&file.path(INDEX))?;
+        if Sha256::of(&text) != file.sha256 {
+            return Err(Error::mismatch(
+                Code::MetadataInvalid,
+                format!("SHA-256 of {INDEX}"),
+                file.sha256,
+                Sha256::of(&text),
+            ));
+        }
+        let root = &repository.root().signed;
+        let snapshot = &repository.snapshot().signed;
+        let timestamp = &repository.timestamp().signed;
+        let lists_expire = snapshot.expires.min(repository.targets().signed.expires);
+        Ok(Published {
+            index: parse_index(&text)?,
+            release_keys: roles::keys_of(root, RoleType::Targets),
+            root_keys: roles::keys_of(root, RoleType::Root),
+            expires: timestamp.expires.min(lists_expire).min(root.expires),
+            root_expires: root.expires,
+            files,
+            versions: Versions {
+                root: root.version.get(),
+                snapshot: snapshot.version.get(),
+                timestamp: timestamp.version.get(),
+            },
+            lists_expire,
+        })
+    }
+}
+
+fn parse_index(text: &str) -> Result<Index> {
+    #[derive(Deserialize)]
+    struct Format {
+        format: u32,
+    }
+    let invalid = |error| Error::new(Code::MetadataInvalid, format!("{INDEX}: {error}"));
+    match serde_json::from_str::<Format>(text).map_err(invalid)?.format {
+        1 => serde_json::from_str(text).map_err(invalid),
+        other => Err(Error::mismatch(Code::FormatUnknown, "the repository's format", 1, other)),
+    }
+}
+
+#[derive(Clone, Debug)]
+struct Asker(mpsc::Sender<(String, mpsc::Sender<Answer>)>);
+
+#[tough::async_trait]
+impl tough::Transport for Asker {
+    async fn fetch(&self, url: Url) -> Result<TransportStream, TransportError> {
+        let (reply, replied) = mpsc::channel();
+        _ = self.0.send((url.path().trim_start_matches('/').to_owned(), reply));
+        let answer = replied.recv().unwrap_or(Err(TransportErrorKind::Other));
+        // A failure goes into the stream: tough would take one from here to mean that there is no newer root.
+        let item = answer.map(tough::Bytes::from).map_err(|kind| TransportError::new(kind, &url));
+        Ok(Box::pin(futures_util::stream::iter([item])))
+    }
+}

@@ -1,0 +1,94 @@
+//! What happened in a store: one JSON object a line, only ever appended to.
+
+use super::Writer;
+use crate::{
+    Result, Sha256, Store,
+    base::{error::if_found, sys},
+    verifier::Record,
+};
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+use std::{
+    io::{BufRead, BufReader, Write},
+    os::unix::fs::FileExt,
+};
+
+const JOURNAL: &str = "journal";
+
+pub(crate) const INSTALL: &str = "install";
+/// An installed artifact got another signature or release.
+pub(crate) const VOUCH: &str = "vouch";
+pub(crate) const SWITCH: &str = "switch";
+pub(crate) const ROLLBACK: &str = "rollback";
+pub(crate) const REVOKE: &str = "revoke";
+pub(crate) const REMOVE: &str = "remove";
+
+/// Where a change comes from.
+#[derive(Clone, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub(crate) struct Cause {
+    /// A command, or an address without its secrets.
+    pub(crate) source: String,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) release: Option<u64>,
+    /// The fingerprints of the keys whose signatures were checked.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub(crate) signed_by: Vec<Sha256>,
+}
+
+#[derive(Serialize, Deserialize)]
+pub(crate) struct Event {
+    pub(crate) time: Timestamp,
+    pub(crate) action: String,
+    /// `None` for an artifact whose manifest could not be read.
+    pub(crate) manifest_sha256: Option<Sha256>,
+    pub(crate) sha256: Option<Sha256>,
+    pub(crate) sdk_rev: Option<String>,
+    pub(crate) tag: Option<String>,
+    pub(crate) user: String,
+    #[serde(flatten)]
+    pub(crate) cause: Cause,
+}
+
+impl Writer<'_> {
+    /// The change has been made, so a failure to note it is only a warning.
+    pub(crate) fn note(&self, action: &str, record: Option<&Record>) {
+        let user = sys::user_name().unwrap_or_else(|| rustix::process::geteuid().as_raw().to_string());
+        let event = Event {
+            time: Timestamp::from_second(Timestamp::now().as_second()).unwrap_or_default(),
+            action: action.into(),
+            manifest_sha256: record.map(|record| record.sha256),
+            sha256: record.map(|record| record.manifest.checksum()),
+            sdk_rev: record.map(|record| record.manifest.revision.to_string()),
+            tag: record.and_then(|record| record.manifest.tag.as_ref()).map(ToString::to_string),
+            user: std::env::var("SUDO_USER").map_or(user.clone(), |caller| format!("{caller} as {user}")),
+            cause: self.cause.clone(),
+        };
+        if let Err(error) = self.append(&event) {
+            self.progress.say(&format!("Warning: the journal lacks this {action}: {error}"));
+        }
+    }
+
+    fn append(&self, event: &Event) -> std::io::Result<()> {
+        let mut file =
+            fs_err::OpenOptions::new().read(true).append(true).create(true).open(self.store.path().join(JOURNAL))?;
+        // A full disk may have cut the last line short.
+        let mut last = [b'\n'];
+        file.file().read_at(&mut last, file.metadata()?.len().saturating_sub(1))?;
+        file.write_all(
+            format!("{}{}\n", if last == [b'\n'] { "" } else { "\n" }, serde_json::to_string(event)?).as_bytes(),
+        )
+    }
+}
+
+/// Oldest first. It passes over lines that were cut short.
+pub(crate) fn events(store: &Store) -> Result<Vec<Event>> {
+    let mut events = Vec::new();
+    for line in if_found(fs_err::File::open(store.path().join(JOURNAL)))?
+        .into_iter()
+        .flat_map(|file| BufReader::new(file).split(b'\n'))
+    {
+        events.extend(serde_json::from_slice(&line?).ok());
+    }
+    Ok(events)
+}

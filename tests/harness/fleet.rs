@@ -1,0 +1,27 @@
+//! A repository in `www`, with the keys `root` and `release`.
+
+use super::{World, sha256};
+use serde_json::Value;
+
+pub fn init_repository(world: &World) {
+    for key in ["root", "release"] {
+        world.ok(&format!("keygen {key}"));
+    }
+    world.ok("repo init www --root-key root.key --sign release.key");
+}
+
+/// Exports a script that prints `revision` as `<revision>.tar.zst`. Its data is much the same in every revision.
+pub fn export_revision(world: &World, revision: &str, key: &str) -> Value {
+    world.script("made/sdk", &format!("[ $# = 0 ] || exec \"$@\"\necho {revision}"));
+    let line = |number: usize| if number % 500 == 7 { format!("{revision}\n") } else { sha256(number.to_string()) };
+    world.write("made/data", (0..4000).map(line).collect::<String>());
+    world.ok(&format!("--store ci adopt made --bin sdk --sdk-rev {revision}"));
+    world.ok(&format!("--store ci export --sign {key}.key --out {revision}.tar.zst --fast"))
+}
+
+/// Gives the artifact's report.
+pub fn publish_revision(world: &World, revision: &str, options: &str) -> Value {
+    let exported = export_revision(world, revision, "release");
+    world.ok(&format!("repo publish www {revision}.tar.zst --sign release.key {options}"));
+    exported
+}

@@ -1,0 +1,68 @@
+//! What an operator does to a repository.
+
+use crate::harness::{fleet::*, *};
+use std::process::Stdio;
+
+#[test]
+fn init_needs_two_keys_and_never_starts_over() {
+    let world = World::new();
+    init_repository(&world);
+    let before = snapshot(&world.path("www"));
+    world.fails("repo init www --root-key root.key --sign release.key", 2, "already-exists");
+    world.fails("repo init other --root-key root.key --sign root.key", 2, "usage");
+    world.fails("repo renew www --sign root.key", 3, "key-untrusted");
+    world.fails("repo revoke www 1 --sign release.key", 2, "release-unknown");
+    world.fails("repo renew www --sign release.key --expires 0s", 2, "usage");
+    assert_eq!(snapshot(&world.path("www")), before);
+    assert_eq!(world.sh("grep -rl PRIVATE www || true"), "");
+}
+
+#[test]
+fn publish_takes_only_what_is_vouched_for_and_signs_it() {
+    let world = World::new();
+    init_repository(&world);
+    world.ok("keygen builder");
+    let exported = export_revision(&world, "1", "builder");
+    // One frame for all, as other tools and 0.1.0 write it.
+    world.write(
+        "plain.tar.zst",
+        zstd::encode_all(zstd::Decoder::new(std::fs::File::open(world.path("1.tar.zst")).unwrap()).unwrap(), 1)
+            .unwrap(),
+    );
+    world.fails("repo publish www 1.tar.zst --sign release.key", 3, "key-untrusted");
+    world.fails("repo publish www 1.tar.zst plain.tar.zst --sign release.key --key builder.pub", 2, "usage");
+    let by_digest = format!("plain.tar.zst --manifest-sha256 {}", text(&exported, "manifest_sha256"));
+    for (vouched, release) in ["1.tar.zst --key builder.pub", &by_digest].into_iter().zip(1..) {
+        let published = world.ok(&format!("repo publish www {vouched} --sign release.key --fast"));
+        assert_eq!((&published["release"], &published["channel"]), (&release.into(), &"stable".into()));
+        let copy = world.sh(&format!("ls www/targets/*.release-{release}-*.tar.zst"));
+        assert_eq!(world.ok(&format!("verify {copy} --key release.pub"))["sha256"], exported["sha256"]);
+    }
+    assert_eq!(world.ok("repo revoke www 2 --sign release.key")["revoked"], serde_json::json!([1, 2]));
+    assert_has(&world.stdout("repo list www --key root.pub"), "channel stable: no sound release");
+}
+
+#[test]
+fn publishers_at_once_lose_no_release() {
+    let world = World::new();
+    init_repository(&world);
+    let revisions = ["1", "2", "3", "4"];
+    for revision in revisions {
+        export_revision(&world, revision, "release");
+    }
+    let start = |revision| {
+        world
+            .command(&format!("-q repo publish www {revision}.tar.zst --sign release.key --fast"))
+            .stdout(Stdio::null())
+            .spawn()
+            .unwrap()
+    };
+    for mut publisher in revisions.map(start) {
+        assert!(publisher.wait().unwrap().success());
+    }
+    let listed = world.ok("repo list www --key root.pub");
+    let mut published: Vec<&str> =
+        listed["releases"].as_array().unwrap().iter().map(|release| text(&release["bundles"][0], "sdk_rev")).collect();
+    published.sort_unstable();
+    assert_eq!((published, &listed["channels"][0]["release"]), (revisions.into(), &4.into()));
+}
