@@ -8,7 +8,9 @@
 #![doc = include_str!("../examples/minimal.rs")]
 //! ```
 //!
-//! With `default-features = false` the crate is this verifier alone. The `bundle` feature adds
+//! [`Executors`] shares one process between the chats of each generation.
+//!
+//! With `default-features = false` the crate is only what a host needs. The `bundle` feature adds
 //! `verify_bundle`, and the default `cli` feature adds the command line.
 
 #![deny(unsafe_code)]
@@ -21,6 +23,8 @@ compile_error!("gateway-install supports Linux and macOS");
 mod base;
 
 mod verifier;
+
+mod host;
 
 #[cfg(feature = "bundle")]
 mod outside;
@@ -60,6 +64,7 @@ pub use base::{
     digest::Sha256,
     error::{Error, Result},
 };
+pub use host::executors::{Event, Executors, Lease, Sharing};
 #[cfg(feature = "bundle")]
 pub use release::{VerifiedBundle, verify_bundle};
 pub use verifier::{

@@ -6,6 +6,7 @@ mod harness;
 mod authoring;
 mod fleet;
 mod hosting;
+mod node;
 mod releasing;
 mod table;
 
@@ -24,6 +25,7 @@ fn main() {
             "launch" => hosting::launch(),
             "release" => releasing::release(),
             "fleet" => fleet::fleet(),
+            "node" => node::node(),
             "upkeep" => releasing::upkeep(),
             "probe" => authoring::probe(),
             "pin" => authoring::pin(),

@@ -72,6 +72,8 @@ codes! {
         "Check its arguments, its variables and the provider id against the transcript.";
     SpawnFailed = "spawn-failed", Failed, "The verified executable could not be started.",
         "Check its interpreter or loader, and the file system's mount options.";
+    StartFailed = "start-failed", Failed, "A shared executor ended, or did not open its socket in time.",
+        "Read its stderr in the message, and check its arguments and its home.";
     SandboxMissing = "sandbox-missing", Failed, "This machine offers no sandbox for upstream's code.",
         "Allow user namespaces or Landlock. To run upstream's code as you, give `--no-sandbox`, which the manifest records.";
     Usage = "usage", Usage, "The command line is wrong.",
@@ -145,7 +147,7 @@ codes! {
     FileBusy = "file-busy", Refused, "The executable is open for writing.",
         "Stop the writer, then install again if it changed the file.";
     UnsafePermissions = "unsafe-permissions", Refused, "Someone other than the caller and root can change a file.",
-        "Give it to the caller or root, and run `chmod go-w` on it.";
+        "Give it to the caller or root, and run `chmod go-w` on it. If a volume was made group-writable, run `gateway-install repair` as its owner.";
     HomeUnsafe = "home-unsafe", Refused, "The gateway home is not private to the gateway.",
         "Use a directory of its own with mode 0700.";
     PathUnsafe = "path-unsafe", Refused, "A path or a link leads outside its tree.",

@@ -106,6 +106,7 @@ fn run(arguments: Arguments, terminal: &Terminal, report: &mut Report) -> Result
         }
         Some(Command::Update(args)) => installing::update(context, args, report),
         Some(Command::Remove { wanted }) => upkeep::remove(context, wanted.trim(), report),
+        Some(Command::Repair { keys }) => upkeep::repair(context, &keys, report),
         Some(Command::Log) => upkeep::log(context, report),
         Some(Command::Repo(command)) => repository::run(context, command, report),
         Some(Command::Gc { keep, dry_run }) => upkeep::gc(context, project, keep, dry_run, report),

@@ -1,8 +1,8 @@
 //! `status`, `use`, `rollback`, `remove`, `log` and `gc`.
 
-use super::{args::Expectations, output::Report};
+use super::{args::Expectations, output::Report, resolve::public_keys};
 use crate::{
-    Result,
+    Expect, Result,
     base::{error::fail, wording::list},
     install::Context,
     project::Project,
@@ -13,6 +13,7 @@ use crate::{
     },
 };
 use indicatif::HumanBytes;
+use std::path::PathBuf;
 
 pub(super) fn status(context: &Context, report: &mut Report) -> Result<()> {
     let status = store::status::status(&context.store)?;
@@ -106,6 +107,27 @@ pub(super) fn remove(context: &Context, wanted: &str, report: &mut Report) -> Re
         report.artifact(&record, &writer.store.artifact_path(&id));
     }
     report.field("removed", id);
+    Ok(())
+}
+
+pub(super) fn repair(context: &Context, keys: &[PathBuf], report: &mut Report) -> Result<()> {
+    // A pod's first start has an empty volume, and goes on to `update`.
+    if !context.store.is_marked()? {
+        report.list("sound", &[""; 0]);
+        report.list("refused", &[""; 0]);
+        return Ok(());
+    }
+    let expect = Expect { keys: public_keys(keys)?, ..Expect::new() };
+    let repaired = Writer::untouched(&context.store, context.progress)?.repair(&expect)?;
+    report.list("sound", &repaired.sound);
+    report.list("refused", &repaired.refused.iter().map(|(id, _)| id).collect::<Vec<_>>());
+    let current = context.store.current()?;
+    for (id, error) in repaired.refused {
+        if current.as_ref() == Some(&id) {
+            return Err(error.within("the current artifact"));
+        }
+        context.progress.say(&format!("Warning: {id} stays refused: {error}"));
+    }
     Ok(())
 }
 

@@ -8,13 +8,12 @@ use crate::{
     },
     outside::{download, redact},
     release::repository::client::{Location, Published, Trust},
-    store::Writer,
+    store::{REPOSITORIES, Writer},
 };
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 use tough::ExpirationEnforcement;
 
 const SUBSCRIPTION: &str = "subscription.json";
-const REPOSITORIES: &str = "repositories";
 const HOST_ID: &str = "host-id";
 
 /// A repository as the command line names it.

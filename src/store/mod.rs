@@ -7,6 +7,7 @@ pub(crate) mod journal;
 mod mend;
 mod publish;
 mod remove;
+mod repair;
 mod revocations;
 mod staged;
 pub(crate) mod startable;
@@ -42,6 +43,8 @@ use std::{
 /// A directory of [`Cache::Builds`] without this file is of no use to any build.
 pub(crate) const BUILD_INDEX: &str = "index.json";
 const LOCKS: &str = "locks";
+/// What `update` has seen of each repository.
+pub(crate) const REPOSITORIES: &str = "repositories";
 const REPLACED: &str = "replaced";
 
 /// The parts of a store that can be made again.

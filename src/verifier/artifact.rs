@@ -126,6 +126,14 @@ impl Artifact {
         &self.candidate.record
     }
 
+    /// `None` if that would take hashing, or waiting for another thread's.
+    pub(crate) fn standing_seal(&self) -> Result<Option<Arc<Seal>>> {
+        self.candidate.hold.renew();
+        self.candidate.check_not_revoked()?;
+        let seal = self.candidate.state.try_lock().ok().and_then(|state| state.seal.clone());
+        Ok(seal.filter(|seal| seal.still_proves(self.depth)))
+    }
+
     pub(crate) fn seal(&self) -> Result<Arc<Seal>> {
         self.candidate.hold.renew();
         self.candidate.check_not_revoked()?;

@@ -11,7 +11,10 @@ use crate::{
 use std::{
     fs::File,
     io::ErrorKind,
-    os::{fd::AsRawFd, unix::fs::FileExt},
+    os::{
+        fd::{AsRawFd, RawFd},
+        unix::fs::FileExt,
+    },
     path::{Path, PathBuf},
     sync::Arc,
     time::{Duration, Instant},
@@ -88,6 +91,11 @@ impl Seal {
             record.check_digests(digests)?;
         }
         Ok(Self { executable, listing, program, protection, depth })
+    }
+
+    /// What `program` leads to, if that is a descriptor.
+    pub(crate) fn descriptor(&self) -> Option<RawFd> {
+        (self.protection != Protection::Path).then(|| self.executable.as_raw_fd())
     }
 
     /// No sign of a change since before the hash.

@@ -82,3 +82,15 @@ pub fn offline_home(world: &World) {
     }] }).to_string());
     world.sh("chmod 700 home");
 }
+
+/// Runs `script` in `work` with a cleared environment, beside the mock provider, where there is only loopback.
+pub fn beside_provider(world: &World, script: &str) -> Command {
+    world.sh("mkdir -p work provider; rm -f provider/ready");
+    let provider =
+        format!("node '{CHECKOUT}/tests/harness/provider.mjs' \"$PWD/provider\" >/dev/null 2>&1 </dev/null &");
+    let cleared = "env -i HOME=\"$HOME\" PATH=\"$PATH\" TMPDIR=\"$TMPDIR\" GATEWAY_STORE=\"$GATEWAY_STORE\"";
+    loopback_only(
+        world,
+        &format!("{provider}\nuntil [ -e provider/ready ]; do sleep 0.02; done; cd work; exec {cleared} {script}"),
+    )
+}

@@ -4,9 +4,10 @@ use crate::harness::CHECKOUT;
 use std::{fs, path::Path};
 
 /// Each row may use only the rows above it.
-const ROWS: [&[&str]; 11] = [
+const ROWS: [&[&str]; 12] = [
     &["base"],
     &["verifier"],
+    &["host"],
     &["outside"],
     &["store"],
     &["source"],
@@ -29,11 +30,12 @@ const KEPT_APART: [(&str, &str); 6] = [
 ];
 
 /// The names at the crate's root that do not come from `base`.
-const PUBLIC_NAMES: [(&str, &str); 2] = [
+const PUBLIC_NAMES: [(&str, &str); 3] = [
     (
         "verifier",
         "Artifact Config Expect Generation GenerationId Launch Lookup Protection PublicKey Registry Store verify_directory",
     ),
+    ("host", "Event Executors Lease Sharing"),
     ("release", "VerifiedBundle verify_bundle"),
 ];
 

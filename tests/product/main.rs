@@ -30,6 +30,7 @@ mod reuse;
 mod safety;
 mod sandbox;
 mod servers;
+mod sharing;
 mod sources;
 mod startable;
 mod targets;

@@ -9,6 +9,7 @@ mod codex;
 mod crashes;
 mod crates;
 mod fleet;
+mod hosts;
 mod platforms;
 mod sandbox;
 mod scale;

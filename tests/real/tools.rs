@@ -65,11 +65,13 @@ fn twenty_hosts_without_cargo_install_from_nginx_at_once() {
 }
 
 #[test]
-fn the_manuals_workflows_pass_actionlint() {
+fn the_manuals_workflows_and_our_own_pass_actionlint() {
     let world = World::new();
     let guide = world.read(format!("{CHECKOUT}/docs/workflows.md"));
-    let workflows: Vec<&str> = guide.split("```yaml\n").skip(1).map(|rest| rest.split("```").next().unwrap()).collect();
-    assert_eq!(workflows.len(), 2);
+    let own = world.read(format!("{CHECKOUT}/.github/workflows/test.yml"));
+    let workflows: Vec<&str> =
+        guide.split("```yaml\n").skip(1).map(|rest| rest.split("```").next().unwrap()).chain([&*own]).collect();
+    assert_eq!(workflows.len(), 3);
     for workflow in workflows {
         world.write("workflow.yml", workflow);
         assert_eq!(stdout(world.program(input("conda/bin/actionlint")).arg("workflow.yml")), "");
@@ -135,12 +137,6 @@ fn sccache_serves_outside_packages_in_the_sandbox_and_changes_no_byte() {
          sccache --show-stats --stats-format json",
     );
     assert_eq!(hits(&said), 1);
-}
-
-#[test]
-fn the_node_example_keeps_a_chat_open_across_an_upgrade() {
-    let world = World::new();
-    check_example_host(&world, world.program("node").arg(format!("{CHECKOUT}/examples/host.mjs")));
 }
 
 #[test]

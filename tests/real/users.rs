@@ -65,7 +65,7 @@ fn without_proc_a_native_executable_takes_the_portable_path() {
         "1",
         "#include <stdio.h>\n#include <sys/auxv.h>\nint main(void) { puts((char *)getauxval(AT_EXECFN)); }",
     );
-    assert!(world.stdout("exec").starts_with("/proc/self/fd/"));
+    assert!(world.stdout("exec").starts_with("/dev/fd/"));
     assert_eq!(
         world.sh("unshare --mount sh -ec 'mount -t tmpfs none /proc; gateway-install exec'").trim(),
         adopted["executable"]
@@ -120,6 +120,11 @@ fn a_service_user_without_a_home_is_told_to_name_one() {
             format!("setpriv --reuid 54321 --regid 54321 --clear-groups env -i {variable} ./tool --store store exec");
         assert_has(&world.sh(&format!("{exec} 2>&1 || true")), "--home");
         assert_eq!(world.sh(&format!("install -d -o 54321 state; {exec} --home state/home")), "1\n");
+        let under_systemd = exec.replace("./tool", "STATE_DIRECTORY=\"$PWD/state\" ./tool");
+        assert_eq!(
+            world.sh(&format!("{under_systemd} -- printenv CODEX_HOME")).trim(),
+            world.path("state/home").to_str().unwrap()
+        );
     }
 }
 

@@ -1,10 +1,14 @@
 //! Processes: what happens around an exec, and who runs this one.
 
-#[cfg(feature = "cli")]
-use std::{ffi::OsStr, io, os::fd::AsRawFd};
 use std::{
+    collections::BTreeMap,
+    ffi::{CString, OsStr, OsString},
     fs::File,
-    os::unix::process::CommandExt,
+    io,
+    os::{
+        fd::RawFd,
+        unix::{ffi::OsStrExt, process::CommandExt},
+    },
     process::Command,
     sync::{
         Arc,
@@ -26,14 +30,11 @@ pub(crate) fn keep_across_exec(command: &mut Command, file: File) {
     unsafe { command.pre_exec(keep) };
 }
 
-/// Like `Command::exec` for a program with a path, but a file that the kernel refuses is not handed to a shell.
-#[cfg(feature = "cli")]
-pub(crate) fn exec(mut command: Command, name: &OsStr) -> io::Error {
-    use std::{
-        collections::BTreeMap,
-        ffi::{CString, OsString},
-        os::unix::ffi::OsStrExt,
-    };
+/// Has `command` start by a system call of ours, with this process's variables and its own. Add no hook after this.
+///
+/// The C library's way would hand a file that the kernel refuses to a shell. And only a program that is run by its
+/// `descriptor`, not by that descriptor's path, gets its file's name in `ps`.
+pub(crate) fn start_directly(command: &mut Command, name: &OsStr, descriptor: Option<RawFd>) -> io::Result<()> {
     let mut variables: BTreeMap<OsString, OsString> = std::env::vars_os().collect();
     for (name, value) in command.get_envs() {
         match value {
@@ -41,27 +42,53 @@ pub(crate) fn exec(mut command: Command, name: &OsStr) -> io::Error {
             None => variables.remove(name),
         };
     }
-    let program = command.get_program().to_owned();
-    let args: Vec<OsString> = [name].into_iter().chain(command.get_args()).map(Into::into).collect();
-    let execve = move || {
-        let args = args.iter().map(|arg| CString::new(arg.as_bytes())).collect::<Result<Vec<_>, _>>()?;
-        let pairs =
-            variables.iter().map(|(name, value)| CString::new([name.as_bytes(), b"=", value.as_bytes()].concat()));
-        let pairs = pairs.collect::<Result<Vec<_>, _>>()?;
-        let pointers =
-            |texts: &[CString]| texts.iter().map(|text| text.as_ptr()).chain([std::ptr::null()]).collect::<Vec<_>>();
+    let program = CString::new(command.get_program().as_bytes())?;
+    let args = Words::new([name].into_iter().chain(command.get_args()).map(|arg| arg.as_bytes().into()))?;
+    let variables =
+        Words::new(variables.iter().map(|(name, value)| [name.as_bytes(), b"=", value.as_bytes()].concat()))?;
+    let start = move || {
         // SAFETY: every pointer leads to a string that outlives the call, and both lists end with null.
         unsafe {
-            libc::execve(
-                CString::new(program.as_bytes())?.as_ptr(),
-                pointers(&args).as_ptr(),
-                pointers(&pairs).as_ptr(),
-            )
+            match descriptor {
+                #[cfg(target_os = "linux")]
+                Some(descriptor) => libc::fexecve(descriptor, args.as_ptr(), variables.as_ptr()),
+                _ => libc::execve(program.as_ptr(), args.as_ptr(), variables.as_ptr()),
+            }
         };
         Err(io::Error::last_os_error())
     };
-    // SAFETY: `exec` does not fork, so the closure runs in this process, where it may allocate.
-    unsafe { command.pre_exec(execve) }.exec()
+    // SAFETY: it makes one system call and allocates nothing, so it may run between fork and exec.
+    unsafe { command.pre_exec(start) };
+    Ok(())
+}
+
+/// A list of strings as C takes it.
+struct Words {
+    _strings: Vec<CString>,
+    addresses: Vec<usize>,
+}
+
+impl Words {
+    fn new(words: impl Iterator<Item = Vec<u8>>) -> io::Result<Self> {
+        let strings: Vec<CString> = words.map(CString::new).collect::<Result<_, _>>()?;
+        let addresses = strings.iter().map(|word| word.as_ptr().expose_provenance()).chain([0]).collect();
+        Ok(Self { _strings: strings, addresses })
+    }
+
+    fn as_ptr(&self) -> *const *const libc::c_char {
+        self.addresses.as_ptr().cast()
+    }
+}
+
+/// On Linux, has the child get SIGTERM when the thread that starts it ends, as it does when this process is killed.
+pub(crate) fn end_with_this_thread(command: &mut Command) {
+    let attach = || {
+        #[cfg(target_os = "linux")]
+        rustix::process::set_parent_process_death_signal(Some(rustix::process::Signal::TERM))?;
+        Ok(())
+    };
+    // SAFETY: it makes one system call and allocates nothing, so it may run between fork and exec.
+    unsafe { command.pre_exec(attach) };
 }
 
 /// Leaves a process behind that writes to `channel` what is written to the result. If that closes with nothing
@@ -77,7 +104,7 @@ pub(crate) fn leave_messenger(channel: &File, otherwise: &[u8]) -> io::Result<Fi
         let messenger = unsafe { libc::fork() };
         if messenger == 0 {
             // SAFETY: this copy of the process exits without dropping `writer`.
-            unsafe { libc::close(writer.as_raw_fd()) };
+            unsafe { libc::close(std::os::fd::AsRawFd::as_raw_fd(&writer)) };
             let mut block = [0; 4096];
             let mut has_news = false;
             while let Ok(count @ 1..) = reader.read(&mut block) {

@@ -163,6 +163,12 @@ pub(super) enum Command {
         #[arg(value_name = "X")]
         wanted: String,
     },
+    /// Hash every artifact, and then take back write access that a volume's mounter gave to a group
+    Repair {
+        /// A public key that may have signed each manifest; without one, this finds damage and not forgery (repeatable)
+        #[arg(long = "key", value_name = "FILE")]
+        keys: Vec<PathBuf>,
+    },
     /// Show every install, switch, rollback, revocation and removal
     Log,
     /// Remove artifacts and caches that nothing needs

@@ -20,7 +20,7 @@ pub(crate) const HOME: &str = "home";
 pub(crate) fn prepare(chosen: Option<&Path>, artifact: &Path) -> Result<PathBuf> {
     check_and_make(chosen, artifact).map_err(|error| match error.code() {
         Code::Io | Code::Usage => {
-            error.with_hint("Name a directory that this user can make or owns, with --home or `Launch::home`.")
+            error.with_hint("Name a directory that this user can make or owns, with --home or the launch's `home`. Under systemd, `StateDirectory=` is enough.")
         }
         _ => error,
     })
@@ -31,8 +31,8 @@ fn check_and_make(chosen: Option<&Path>, artifact: &Path) -> Result<PathBuf> {
     let store = artifact.ancestors().nth(2).filter(|root| root.join(MARKER).exists());
     let home = resolve(&match (chosen, store) {
         (Some(home), _) => home.to_owned(),
-        (None, Some(store)) if fs_err::metadata(store)?.uid() == caller => store.join(HOME),
-        (None, _) => store::data_directory()?.join(HOME),
+        (None, Some(store)) if fs_err::metadata(store)?.uid() == caller => with_room_for_sockets(store.join(HOME)),
+        (None, _) => with_room_for_sockets(users_own()?),
     })?;
 
     // A user's home that can't be searched holds no native home that this user could reach.
@@ -60,9 +60,41 @@ fn check_and_make(chosen: Option<&Path>, artifact: &Path) -> Result<PathBuf> {
             format!("mode 700 and owner {caller}"),
             found,
         )
-        .with_hint("Run `chmod 700` on it, or name a directory that does not exist yet."));
+        .with_hint("Run `chmod 700` on it, or `gateway-install repair` for a store's own, or name a directory that does not exist yet."));
     }
     Ok(home)
+}
+
+/// For a store of someone else's. A home that exists is kept, since it holds chats.
+fn users_own() -> Result<PathBuf> {
+    let in_data = store::data_directory().map(|data| data.join(HOME));
+    // systemd names it, for a service that may have no home directory.
+    let state =
+        std::env::var_os("STATE_DIRECTORY").and_then(|all| std::env::split_paths(&all).find(|path| path.is_absolute()));
+    match state {
+        Some(state) if !in_data.as_ref().is_ok_and(|home| home.exists()) => Ok(state.join(HOME)),
+        _ => in_data,
+    }
+}
+
+fn with_room_for_sockets(home: PathBuf) -> PathBuf {
+    let short = std::env::home_dir().filter(|_| cfg!(target_os = "macos")).and_then(|user| shorter(&home, &user));
+    short.unwrap_or(home)
+}
+
+/// macOS limits a socket's path to 103 bytes, and the SDK makes sockets in its home.
+fn shorter(home: &Path, user: &Path) -> Option<PathBuf> {
+    const MAX_HOME_BYTES: usize = 56;
+    let short = user.join(format!(".gateway/{:.8}", crate::Sha256::of(home.as_os_str().as_encoded_bytes())));
+    (home.as_os_str().len() > MAX_HOME_BYTES && !home.exists()).then_some(short)
+}
+
+#[test]
+fn a_long_home_that_is_new_gets_a_short_path() {
+    let user = Path::new("/Users/someone");
+    let short = shorter(&user.join("Library/Application Support/gateway-install/home"), user).unwrap();
+    assert!(short.starts_with(user) && short.as_os_str().len() <= 32);
+    assert_eq!(shorter("/srv/store/home".as_ref(), user), None);
 }
 
 /// True also through a bind mount, or where names ignore case.

@@ -17,9 +17,8 @@ use crate::{
 };
 use std::os::unix::ffi::OsStrExt;
 
-#[cfg(any(test, feature = "cli"))]
 impl super::Launch {
-    /// The identity for a manifest whose files are not on disk.
+    /// The identity for a manifest whose files need not be on disk.
     pub(crate) fn identity(&self, manifest: &Manifest) -> GenerationId {
         derive(manifest, &self.resolve(manifest))
     }

@@ -11,7 +11,7 @@ pub use config::Config;
 pub use launch::Launch;
 pub use registry::Registry;
 
-use super::{listing, manifest::MANIFEST, seal};
+use super::{listing, manifest::MANIFEST, seal, seal::Seal};
 use crate::{
     Artifact, Code, Error, Protection, Result,
     base::{
@@ -21,6 +21,7 @@ use crate::{
 };
 use launch::Resolved;
 use std::{
+    ffi::OsString,
     io,
     os::unix::process::CommandExt,
     path::PathBuf,
@@ -91,7 +92,7 @@ impl Generation {
     /// - [`Code::WrongPlatform`] for another platform's artifact.
     /// - [`Code::SpawnFailed`] if the kernel refuses to start it.
     pub fn spawn(&self, configure: impl FnOnce(&mut Command) -> &mut Command) -> Result<Child> {
-        self.while_guarded(configure, |mut command| command.spawn())
+        self.while_guarded(&*self.seal()?, self.args(), configure, |mut command| command.spawn())
     }
 
     /// [`spawn`](Self::spawn) for another runtime. `start` must start the command before it returns.
@@ -111,10 +112,58 @@ impl Generation {
         configure: impl FnOnce(&mut Command) -> &mut Command,
         start: impl FnOnce(Command) -> io::Result<T>,
     ) -> Result<T> {
-        self.while_guarded(configure, |mut command| {
+        self.with_permit(&*self.seal()?, configure, start)
+    }
+
+    /// [`spawn_with`](Self::spawn_with) for an event loop: it never hashes, and never waits for a thread that does.
+    ///
+    /// `None` means that it would have had to. Call [`protection`](Self::protection) on another thread, and try again.
+    ///
+    /// # Errors
+    ///
+    /// Those of `spawn_with`.
+    pub fn try_spawn_with<T>(
+        &self,
+        configure: impl FnOnce(&mut Command) -> &mut Command,
+        start: impl FnOnce(Command) -> io::Result<T>,
+    ) -> Result<Option<T>> {
+        platform::check_runs_here(&self.artifact.record().manifest.target)?;
+        self.artifact.standing_seal()?.map(|seal| self.with_permit(&seal, configure, start)).transpose()
+    }
+
+    fn seal(&self) -> Result<Arc<Seal>> {
+        platform::check_runs_here(&self.artifact.record().manifest.target)?;
+        self.artifact.seal()
+    }
+
+    fn with_permit<T>(
+        &self,
+        seal: &Seal,
+        configure: impl FnOnce(&mut Command) -> &mut Command,
+        start: impl FnOnce(Command) -> io::Result<T>,
+    ) -> Result<T> {
+        self.while_guarded(seal, self.args(), configure, |mut command| {
             let permit = Permit::default();
             sys::refuse_once_expired(&mut command, permit.has_expired.clone());
             start(command)
+        })
+    }
+
+    pub(crate) fn args(&self) -> &[OsString] {
+        &self.live.launch.args
+    }
+
+    /// Starts an executor that ends with the calling thread. `args` stand in place of the generation's.
+    pub(crate) fn spawn_attached(
+        &self,
+        args: &[OsString],
+        configure: impl FnOnce(&mut Command) -> &mut Command,
+    ) -> Result<Child> {
+        let seal = self.seal()?;
+        self.while_guarded(&seal, args, configure, |mut command| {
+            sys::end_with_this_thread(&mut command);
+            sys::start_directly(&mut command, self.artifact.executable().as_os_str(), seal.descriptor())?;
+            command.spawn()
         })
     }
 
@@ -124,15 +173,15 @@ impl Generation {
         &self,
         announce: impl FnOnce() -> io::Result<()>,
     ) -> Result<std::convert::Infallible> {
-        self.while_guarded(
-            |command| command,
-            |mut command| {
-                // No host stays behind to hold the artifact.
-                self.pass_hold(&mut command)?;
-                announce()?;
-                Err(sys::exec(command, self.artifact.executable().as_os_str()))
-            },
-        )
+        let seal = self.seal()?;
+        let start = |mut command: Command| {
+            // No host stays behind to hold the artifact.
+            self.pass_hold(&mut command)?;
+            sys::start_directly(&mut command, self.artifact.executable().as_os_str(), seal.descriptor())?;
+            announce()?;
+            Err(command.exec())
+        };
+        self.while_guarded(&seal, self.args(), |command| command, start)
     }
 
     /// Has the executor inherit a hold. It is on the manifest, because a directory's descriptor would be a
@@ -153,17 +202,17 @@ impl Generation {
     /// Hands `start` a command whose executable stays checked and guarded until `start` returns.
     fn while_guarded<T>(
         &self,
+        seal: &Seal,
+        args: &[OsString],
         configure: impl FnOnce(&mut Command) -> &mut Command,
         start: impl FnOnce(Command) -> io::Result<T>,
     ) -> Result<T> {
         let Live { id, launch, home } = &*self.live;
         let artifact = &self.artifact;
-        platform::check_runs_here(&artifact.record().manifest.target)?;
         let home = home::prepare(home.as_deref(), artifact.path())?;
         let executable = artifact.executable();
-        let seal = artifact.seal()?;
         let mut command = Command::new(&seal.program);
-        command.arg0(&executable).args(&launch.args).env_remove(TOKEN_VARIABLE);
+        command.arg0(&executable).args(args).env_remove(TOKEN_VARIABLE);
         configure(&mut command);
         // The kernel knows who runs a binary. A script's interpreter may close it, and leave no trace in the store.
         if seal.protection == Protection::Path {

@@ -45,6 +45,21 @@ impl Registry {
         Ok(Lookup::Verified(Generation { artifact, live }))
     }
 
+    /// The manifest digest of the artifact that [`acquire`](Self::acquire) would verify now, or `None` if it is absent.
+    ///
+    /// It hashes no file, so a host can call it often to notice a new or a revoked build.
+    ///
+    /// # Errors
+    ///
+    /// Those of `acquire` that concern the store and the manifest, such as [`Code::Revoked`](crate::Code::Revoked).
+    pub fn peek(&self, expect: &Expect) -> Result<Option<Sha256>> {
+        Ok(self.store.select(expect)?.map(|candidate| candidate.record.sha256))
+    }
+
+    pub(crate) fn store(&self) -> &Store {
+        &self.store
+    }
+
     /// The identities of the generations that this host still holds.
     pub fn live(&self) -> Vec<GenerationId> {
         self.generations

@@ -1,0 +1,108 @@
+/// <reference lib="esnext.disposable" />
+import type { ChildProcess, SpawnOptions as NodeSpawnOptions } from "node:child_process";
+import type { EventEmitter } from "node:events";
+
+/** What an artifact must be. Everything given has to hold. */
+export interface Expect {
+  /** Public keys, each as PEM or as the path of a PEM file. Any one may have signed the manifest. */
+  keys?: readonly (string | Uint8Array)[];
+  /** The main executable's checksum. It selects among the installed artifacts, as the next two do. */
+  sha256?: string;
+  manifestSha256?: string;
+  sdkRev?: string;
+  /** Capabilities that the artifact must have been shown to have. */
+  require?: readonly string[];
+}
+
+/** How to run an artifact. All but `home` is part of the generation's identity. */
+export interface Launch {
+  /** In place of the manifest's. An empty list passes none. */
+  args?: readonly string[];
+  env?: Readonly<Record<string, string>>;
+  /** The host's own configuration, as any JSON value. The executor does not get it. */
+  config?: unknown;
+  /** The gateway home. It is made with mode 0700 if it is missing. */
+  home?: string;
+}
+
+export interface Timing {
+  /** How long an executor may take to accept a connection. The default is 30,000. */
+  startTimeoutMs?: number;
+  /** How long after SIGTERM it gets SIGKILL. The default is 10,000. */
+  stopTimeoutMs?: number;
+  /** How often the store is looked at. The default is 250. */
+  watchIntervalMs?: number;
+}
+
+/** A failure or a refusal. */
+export class GatewayError extends Error {
+  private constructor();
+  /** One of the manual's codes, such as `key-untrusted` or `revoked`. */
+  readonly code: string;
+  /** What to do about it. */
+  readonly hint: string;
+}
+
+/** The live generations of one store. Keep one for the life of the host. */
+export class Registry {
+  /** Without `store`, it is `$GATEWAY_STORE` or the one in the user's data directory. */
+  constructor(options?: { store?: string });
+  /** Verifies off the event loop. It gives null if nothing is installed, and rejects with a `GatewayError`. */
+  acquire(expect?: Expect, launch?: Launch): Promise<Generation | null>;
+  /** The manifest digest that `acquire` would verify now. It hashes nothing. */
+  peek(expect?: Expect): Promise<string | null>;
+  /** The identities of the generations that are still held. */
+  live(): string[];
+  /** Shared executors. `{socket}` in the arguments stands for each one's socket; without it, `--listen unix://{socket}` is added. */
+  share(expect?: Expect, launch?: Launch, timing?: Timing): Executors;
+}
+
+export interface GenerationInfo {
+  readonly id: string;
+  readonly sha256: string;
+  readonly manifestSha256: string;
+  readonly sdkRev: string;
+  readonly capabilities: readonly string[];
+  /** The artifact's directory. */
+  readonly path: string;
+  /** For display. Run it with `spawn`. */
+  readonly executable: string;
+}
+
+export type Protection = "lease" | "descriptor" | "path";
+export type SpawnOptions = Omit<NodeSpawnOptions, "argv0" | "shell">;
+
+/** A verified artifact with one configuration. */
+export interface Generation extends GenerationInfo, Disposable {
+  /** Starts an executor from the bytes that were hashed. `env` can't override the generation's own variables. */
+  spawn(options?: SpawnOptions): Promise<ChildProcess>;
+  /** How firmly a spawn is tied to those bytes. */
+  protection(): Promise<Protection>;
+  release(): void;
+}
+
+/** A chat's claim on a shared executor. It lasts until it is released. */
+export interface Lease extends Disposable {
+  readonly socket: string;
+  readonly pid: number;
+  readonly generation: GenerationInfo;
+  release(): void;
+}
+
+export type ExecutorEvent =
+  | { event: "started" | "stopped"; generation: string; pid: number }
+  | { event: "draining"; generation: string; pid: number; leases: number }
+  | { event: "died"; generation: string; pid: number; status: string; stderr: string }
+  | { event: "refused"; code: string; message: string }
+  | { event: "changed"; generation: string; sdkRev: string; manifestSha256: string }
+  | { event: "revoked"; generation: string; pid: number; message: string };
+
+/** One executor for each generation. Each event is emitted under its own name, and as `event`. */
+export interface Executors extends EventEmitter, AsyncDisposable {
+  /** `chat` is any name that the host knows the chat by. It gives null if nothing is installed. */
+  lease(chat: string): Promise<Lease | null>;
+  /** Stops every executor, also one that has leases. */
+  close(): Promise<void>;
+  on(name: "event", listener: (event: ExecutorEvent) => void): this;
+  on<Name extends ExecutorEvent["event"]>(name: Name, listener: (event: ExecutorEvent & { event: Name }) => void): this;
+}

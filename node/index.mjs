@@ -1,0 +1,1 @@
+export { GatewayError, Registry } from "./index.cjs";

@@ -1,0 +1,58 @@
+//! What a caller expects, and how it launches. An unknown name is refused, so that a typo skips no check.
+
+use crate::Failure;
+use gateway_install::{Config, Expect, Launch, PublicKey};
+use serde::{Deserialize, de::DeserializeOwned};
+use std::collections::BTreeMap;
+
+pub fn parse<T: DeserializeOwned>(json: &str) -> Result<T, Failure> {
+    serde_json::from_str(json).map_err(Failure::usage)
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, deny_unknown_fields, rename_all = "camelCase")]
+struct Expectations {
+    keys: Vec<String>,
+    sha256: Option<String>,
+    manifest_sha256: Option<String>,
+    sdk_rev: Option<String>,
+    require: Vec<String>,
+}
+
+pub fn expect(json: &str) -> Result<Expect, Failure> {
+    let Expectations { keys, sha256, manifest_sha256, sdk_rev, require } = parse(json)?;
+    let mut expect = require.iter().fold(Expect::new(), Expect::require);
+    for key in keys {
+        expect =
+            expect.key(if key.contains("-----BEGIN") { PublicKey::from_pem(key) } else { PublicKey::from_file(key) }?);
+    }
+    if let Some(checksum) = sha256 {
+        expect = expect.sha256(checksum.parse()?);
+    }
+    if let Some(digest) = manifest_sha256 {
+        expect = expect.manifest_sha256(digest.parse()?);
+    }
+    Ok(sdk_rev.into_iter().fold(expect, Expect::sdk_rev))
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+struct Settings {
+    args: Option<Vec<String>>,
+    env: BTreeMap<String, String>,
+    /// JSON in a string, so that it reaches the library as the host wrote it.
+    config: Option<String>,
+    home: Option<String>,
+}
+
+pub fn launch(json: &str) -> Result<Launch, Failure> {
+    let Settings { args, env, config, home } = parse(json)?;
+    let mut launch = env.into_iter().fold(Launch::new(), |launch, (name, value)| launch.env(name, value));
+    if let Some(args) = args {
+        launch = launch.no_args().args(args);
+    }
+    if let Some(config) = config {
+        launch = launch.config(Config::from_json(config)?);
+    }
+    Ok(home.into_iter().fold(launch, Launch::home))
+}

@@ -1,0 +1,86 @@
+import assert from "node:assert/strict";
+import { once } from "node:events";
+import { readFileSync } from "node:fs";
+import { createRequire } from "node:module";
+import { connect } from "node:net";
+import { text } from "node:stream/consumers";
+import { test } from "node:test";
+import { GatewayError, Registry } from "gateway-install";
+import { world } from "./world.mjs";
+
+const PRINTS = `#include <stdio.h>
+#include <stdlib.h>
+int main(int n, char **words) { printf("%s %s %s %s %d", REVISION, words[0], words[1], getenv("GATEWAY_GENERATION"), !!getenv("GATEWAY_TOKEN")); }`;
+const LISTENS = readFileSync(new URL("../../tests/harness/listener.c", import.meta.url), "utf8");
+
+test("both module systems give the same classes", () => {
+  assert.equal(createRequire(import.meta.url)("gateway-install").Registry, Registry);
+});
+
+test("absent is null, and a refusal has the manual's code", async (t) => {
+  const { registry, adopt, run, root } = world(t);
+  run("keygen release");
+  assert.equal(await registry.acquire({ keys: [`${root}/release.pub`] }), null);
+  await assert.rejects(registry.acquire({ sdkRev: "1" }), { code: "not-installed" });
+  adopt("1", PRINTS);
+  await assert.rejects(registry.acquire({ keys: [readFileSync(`${root}/release.pub`)] }), { code: "unsigned" });
+  await assert.rejects(registry.acquire({ require: ["x"] }), (error) => error instanceof GatewayError && error.hint.length > 0);
+  // @ts-expect-error A typo must not skip a check.
+  await assert.rejects(registry.acquire({ key: "release.pub" }), { code: "usage" });
+});
+
+test("a generation spawns what was verified, until it is released", async (t) => {
+  const { registry, adopt, run, sh } = world(t);
+  const adopted = adopt("1", PRINTS);
+  const generation = await registry.acquire({ sha256: adopted.sha256 }, { args: ["word"], config: { a: 1 } });
+  assert.ok(generation);
+  sh(`echo '{"a": 1.0}' > config.json`);
+  assert.equal(generation.id, run("verify --config config.json -- word").generation);
+  const newer = adopt("2", PRINTS);
+  assert.equal(await registry.peek(), newer.manifest_sha256);
+
+  const child = await generation.spawn({ stdio: "pipe", env: { GATEWAY_TOKEN: "secret", GATEWAY_GENERATION: "forged" } });
+  assert.equal(await text(child.stdout ?? assert.fail()), `1 ${adopted.executable} word ${generation.id} 0`);
+  await assert.rejects(generation.spawn({ cwd: "/missing" }), { code: "spawn-failed" });
+  sh(`chmod -R u+w store; touch '${adopted.path}/planted'`);
+  await assert.rejects(generation.spawn(), { code: "file-unlisted" });
+  assert.deepEqual(registry.live(), [generation.id]);
+  generation[Symbol.dispose]();
+  assert.deepEqual(registry.live(), []);
+  await assert.rejects(generation.spawn(), { code: "usage" });
+});
+
+test("chats share an executor, which drains after an upgrade", async (t) => {
+  const { registry, adopt } = world(t);
+  const executors = registry.share({}, { args: ["{socket}"] }, { watchIntervalMs: 10 });
+  /** @type {string[]} */
+  const events = [];
+  executors.on("event", ({ event }) => event !== "changed" && events.push(event));
+  assert.equal(await executors.lease("early"), null);
+  adopt("1", LISTENS);
+  const leases = await Promise.all(Array.from({ length: 20 }, (_, chat) => executors.lease(`${chat}`)));
+  assert.equal(new Set(leases.map((lease) => lease?.pid)).size, 1);
+
+  // Events keep no process alive, so something else must while the test waits for one.
+  const alive = setInterval(() => {}, 1000);
+  t.after(() => clearInterval(alive));
+  const draining = once(executors, "draining");
+  adopt("2", LISTENS);
+  assert.equal((await draining)[0].leases, 20);
+  const newer = await executors.lease("new");
+  assert.ok(newer && leases[0]);
+  assert.deepEqual([await text(connect(leases[0].socket)), await text(connect(newer.socket))], ["1", "2"]);
+  const stopped = once(executors, "stopped");
+  for (const lease of leases) lease?.release();
+  assert.equal((await stopped)[0].pid, leases[0].pid);
+  await executors.close();
+  assert.deepEqual(events, ["started", "draining", "started", "stopped", "stopped"]);
+});
+
+test("a start that fails gives its stderr", async (t) => {
+  const { registry, adopt } = world(t);
+  adopt("1", LISTENS);
+  const executors = registry.share({}, { args: ["{socket}", "fail"] });
+  await assert.rejects(executors.lease("chat"), { code: "start-failed", message: /told to fail/ });
+  await executors.close();
+});

@@ -1,0 +1,32 @@
+//! What shared executors tell their host.
+
+use crate::{Error, GenerationId, Sha256};
+use serde::Serialize;
+
+/// Something for a host to log. As JSON, `event` holds the variant's name in lower case.
+#[derive(Clone, Debug, PartialEq, Serialize)]
+#[serde(tag = "event", rename_all = "lowercase")]
+#[non_exhaustive]
+#[allow(missing_docs, reason = "the fields have the names that the rest of the crate gives them")]
+pub enum Event {
+    /// An executor accepts connections.
+    Started { generation: GenerationId, pid: u32 },
+    /// It is no longer current, and stops with its last lease.
+    Draining { generation: GenerationId, pid: u32, leases: usize },
+    /// It was told to stop, and has.
+    Stopped { generation: GenerationId, pid: u32 },
+    /// It ended by itself. The next request starts another.
+    Died { generation: GenerationId, pid: u32, status: String, stderr: String },
+    /// A request was refused, a start failed, or the store holds nothing that a new chat could get.
+    Refused { code: &'static str, message: String },
+    /// New chats now go to another build. Its files have not been hashed yet.
+    Changed { generation: GenerationId, sdk_rev: String, manifest_sha256: Sha256 },
+    /// The build that this executor runs was revoked. Its chats go on.
+    Revoked { generation: GenerationId, pid: u32, message: String },
+}
+
+impl Event {
+    pub(super) fn refused(error: &Error) -> Self {
+        Self::Refused { code: error.code().as_str(), message: error.to_string() }
+    }
+}

@@ -1,0 +1,3 @@
+//! What a host builds on verified generations. Nothing here is async.
+
+pub(crate) mod executors;
