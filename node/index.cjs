@@ -2,5 +2,6 @@
 
 const { GatewayError } = require("./lib/native.cjs");
 const { Registry } = require("./lib/registry.cjs");
+const { Catalog } = require("./lib/relay.cjs");
 
-module.exports = { GatewayError, Registry };
+module.exports = { Catalog, GatewayError, Registry };

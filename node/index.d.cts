@@ -106,3 +106,31 @@ export interface Executors extends EventEmitter, AsyncDisposable {
   on(name: "event", listener: (event: ExecutorEvent) => void): this;
   on<Name extends ExecutorEvent["event"]>(name: Name, listener: (event: ExecutorEvent & { event: Name }) => void): this;
 }
+
+export type RelayEvent =
+  | { event: "recovering"; chat: string; model: string }
+  | { event: "recovered"; chat: string }
+  | { event: "refused"; chat: string; code: string; message: string }
+  | { event: "level-adjusted"; chat: string; model: string; level: string };
+
+export interface RelayOptions {
+  /** Those of the generation that the connection leads to. */
+  capabilities: readonly string[];
+  /** Give false only for an executor that has no other connection. Then the relay may compact by itself. */
+  shared?: boolean;
+  toExecutor: (message: string) => void;
+  toHost: (message: string) => void;
+  log?: (event: RelayEvent) => void;
+}
+
+/** One connection. Give it every JSON-RPC message of both sides, from `initialize` on. */
+export interface Relay {
+  hostSent(message: string): void;
+  executorSent(message: string): void;
+}
+
+/** The models' windows, hashes, levels and families, from the SDK's `model_catalog_json`. */
+export class Catalog {
+  constructor(json: string | Uint8Array);
+  relay(options: RelayOptions): Relay;
+}

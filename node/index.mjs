@@ -1,1 +1,1 @@
-export { GatewayError, Registry } from "./index.cjs";
+export { Catalog, GatewayError, Registry } from "./index.cjs";

@@ -8,7 +8,8 @@
 #![doc = include_str!("../examples/minimal.rs")]
 //! ```
 //!
-//! [`Executors`] shares one process between the chats of each generation.
+//! [`Executors`] shares one process between the chats of each generation. A [`Relay`] brings a chat
+//! through a change of model.
 //!
 //! With `default-features = false` the crate is only what a host needs. The `bundle` feature adds
 //! `verify_bundle`, and the default `cli` feature adds the command line.
@@ -64,7 +65,10 @@ pub use base::{
     digest::Sha256,
     error::{Error, Result},
 };
-pub use host::executors::{Event, Executors, Lease, Sharing};
+pub use host::{
+    executors::{Event, Executors, Lease, Sharing},
+    relay::{Action, Catalog, Relay, RelayEvent},
+};
 #[cfg(feature = "bundle")]
 pub use release::{VerifiedBundle, verify_bundle};
 pub use verifier::{

@@ -7,6 +7,7 @@ mod authoring;
 mod fleet;
 mod hosting;
 mod node;
+mod relay;
 mod releasing;
 mod table;
 
@@ -26,6 +27,7 @@ fn main() {
             "release" => releasing::release(),
             "fleet" => fleet::fleet(),
             "node" => node::node(),
+            "relay" => relay::relay(),
             "upkeep" => releasing::upkeep(),
             "probe" => authoring::probe(),
             "pin" => authoring::pin(),

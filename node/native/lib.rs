@@ -2,6 +2,7 @@
 
 mod executors;
 mod registry;
+mod relay;
 mod request;
 
 use napi::{

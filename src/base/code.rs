@@ -74,6 +74,14 @@ codes! {
         "Check its interpreter or loader, and the file system's mount options.";
     StartFailed = "start-failed", Failed, "A shared executor ended, or did not open its socket in time.",
         "Read its stderr in the message, and check its arguments and its home.";
+    HistoryTooLarge = "history-too-large", Failed, "A chat would not fit the window of a model that counts tokens differently.",
+        "Compact the chat on the earlier model, then switch.";
+    CompactionNeeded = "compaction-needed", Failed, "A chat on a shared executor must be compacted before its next message.",
+        "Select the model, compact the chat, and send the message again.";
+    RecoveryFailed = "recovery-failed", Failed, "The compaction before a message failed, so the message was not sent.",
+        "Send the message again to retry, or choose another model.";
+    MessageStopped = "message-stopped", Failed, "A request was waiting for a compaction when its chat was stopped or closed.",
+        "Send it again if it is still wanted.";
     SandboxMissing = "sandbox-missing", Failed, "This machine offers no sandbox for upstream's code.",
         "Allow user namespaces or Landlock. To run upstream's code as you, give `--no-sandbox`, which the manifest records.";
     Usage = "usage", Usage, "The command line is wrong.",
@@ -96,6 +104,8 @@ codes! {
         "Give an Ed25519 key in PEM, as `gateway-install keygen` or OpenSSL writes it.";
     ConfigInvalid = "config-invalid", Usage, "The host's configuration has no canonical JSON form.",
         "Give JSON with unique keys, and write very large integers as strings.";
+    CatalogInvalid = "catalog-invalid", Usage, "The catalog of models cannot be read.",
+        "Give the JSON file that the SDK reads as its `model_catalog_json`.";
     AlreadyExists = "already-exists", Usage, "The command would overwrite something.",
         "Choose another path, or move the old one away.";
     CheckoutUnfinished = "checkout-unfinished", Usage, "A checkout has work that is not committed.",

@@ -46,6 +46,11 @@ impl Channel {
         file.write_all(line.as_bytes())
     }
 
+    /// For an executor that has started as our child.
+    pub(super) fn report_now(self, report: &Value) -> io::Result<()> {
+        self.file.map_or(Ok(()), |mut file| file.write_all(format!("{report}\n").as_bytes()))
+    }
+
     pub(super) fn report_failure(self, report: &Value) {
         let Some(mut file) = self.file else { return };
         if let Some(start) = self.written_at {

@@ -7,7 +7,7 @@ use super::{
     output::Report,
 };
 use crate::{
-    Artifact, Code, Error, Expect, Lookup, Result,
+    Artifact, Code, Error, Expect, Generation, Lookup, Result,
     base::error::fail,
     install::{Context, rebuild::rebuild},
     project::Project,
@@ -66,6 +66,16 @@ fn become_executor(
     args: Exec,
     channel: &mut Channel,
 ) -> Result<Infallible> {
+    let (generation, report) = prepare(context, project, args)?;
+    generation.become_executor(|| channel.report_unless_exec_fails(&report))
+}
+
+/// The verified generation that `args` ask for, and what `--report-fd` says of it.
+pub(super) fn prepare(
+    context: &Context,
+    project: Option<&Project>,
+    args: Exec,
+) -> Result<(Generation, serde_json::Value)> {
     let expect = args.expect.on_a_host(project)?;
     let mut launch = args.identity.resolve()?;
     if let Some(home) = args.home {
@@ -76,5 +86,5 @@ fn become_executor(
     let mut report = Report::default();
     report.artifact(artifact.record(), artifact.path());
     report.field("generation", generation.id());
-    generation.become_executor(|| channel.report_unless_exec_fails(&report.json.into()))
+    Ok((generation, report.json.into()))
 }

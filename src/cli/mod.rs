@@ -8,6 +8,7 @@ mod helpers;
 mod hosting;
 mod installing;
 mod output;
+mod relaying;
 mod releasing;
 mod repository;
 mod resolve;
@@ -31,7 +32,7 @@ pub fn main() -> ExitCode {
         Err(error) => return usage_failure(&error),
     };
     let json = arguments.global.json;
-    let is_exec = matches!(arguments.command, Some(Command::Exec(_)));
+    let is_exec = matches!(arguments.command, Some(Command::Exec(_) | Command::Relay(_)));
     let downloads = matches!(arguments.command, None | Some(Command::Update(_) | Command::Adopt(_)));
     let terminal = Terminal::new(arguments.global.quiet);
     let mut report = Report::default();
@@ -97,6 +98,7 @@ fn run(arguments: Arguments, terminal: &Terminal, report: &mut Report) -> Result
         Some(Command::Export(args)) => releasing::export(context, project, args, report),
         Some(Command::Verify(args)) => hosting::verify(context, project, args, report),
         Some(Command::Exec(args)) => hosting::exec(context, named_project, args),
+        Some(Command::Relay(args)) => relaying::relay(context, named_project, args),
         Some(Command::Status) => upkeep::status(context, report),
         Some(Command::Use { wanted, expect }) => {
             upkeep::switch(context, named_project, upkeep::Switch::To(wanted), &expect, report)
@@ -159,5 +161,5 @@ fn usage_failure(error: &clap::Error) -> ExitCode {
     }
     let commands = Arguments::command();
     let named = words.iter().find_map(|word| commands.find_subcommand(word));
-    status(ErrorKind::Usage, named.is_some_and(|command| command.get_name() == "exec"))
+    status(ErrorKind::Usage, named.is_some_and(|command| matches!(command.get_name(), "exec" | "relay")))
 }

@@ -1,3 +1,4 @@
 //! What a host builds on verified generations. Nothing here is async.
 
 pub(crate) mod executors;
+pub(crate) mod relay;

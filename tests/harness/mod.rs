@@ -2,6 +2,7 @@
 
 #![allow(dead_code, reason = "each suite uses a part of it")]
 
+mod chat;
 pub mod fleet;
 pub mod machine;
 pub mod outside;

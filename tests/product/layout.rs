@@ -35,7 +35,7 @@ const PUBLIC_NAMES: [(&str, &str); 3] = [
         "verifier",
         "Artifact Config Expect Generation GenerationId Launch Lookup Protection PublicKey Registry Store verify_directory",
     ),
-    ("host", "Event Executors Lease Sharing"),
+    ("host", "Action Catalog Event Executors Lease Relay RelayEvent Sharing"),
     ("release", "VerifiedBundle verify_bundle"),
 ];
 

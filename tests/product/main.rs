@@ -25,6 +25,7 @@ mod porting;
 mod probes;
 mod publishing;
 mod races;
+mod relay;
 mod repositories;
 mod reuse;
 mod safety;

@@ -37,7 +37,9 @@ fn upgrades_rollback_gc_and_repair_leave_a_running_executor_whole() {
     assert_eq!(run_tool(&mut executor), answer);
     let status = world.ok("status");
     assert_eq!(status["current"], second["sha256"]);
-    assert_eq!(status["artifacts"][1]["users"], json!([{ "pid": executor.child.id(), "generation": old_generation }]));
+    let users = &status["artifacts"][1]["users"];
+    let started = text(&users[0], "started");
+    assert_eq!(*users, json!([{ "pid": executor.child.id(), "generation": old_generation, "started": started }]));
     assert_has(
         run_tool(&mut Peer::start(&mut world.command("exec -- app-server"))).as_str().unwrap(),
         text(&second, "sha256"),

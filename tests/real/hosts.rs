@@ -80,7 +80,7 @@ fn a_node_host_on_the_packed_package_follows_an_upgrade() {
 #[test]
 fn the_node_packages_own_tests_pass() {
     let world = World::new();
-    let tests = ["registry", "races"].map(|name| format!("{CHECKOUT}/node/test/{name}.test.mjs"));
+    let tests = ["registry", "races", "relay"].map(|name| format!("{CHECKOUT}/node/test/{name}.test.mjs"));
     let said = stdout(world.program("node").args(["--test", "--test-reporter=tap"]).args(tests));
     println!("{said}");
     assert_has(&said, "# skipped 0");

@@ -13,5 +13,6 @@ mod hosts;
 mod platforms;
 mod sandbox;
 mod scale;
+mod switches;
 mod tools;
 mod users;

@@ -136,6 +136,12 @@ pub(super) enum Command {
     #[command(after_help = "Example:\n  gateway-install exec --key release.pub --report-fd 3 -- app-server\n\n\
         Exit status: the executor's, or 125 could not do it, 126 refused, 127 nothing installed.")]
     Exec(Exec),
+    /// Like exec, and bring chats through a change of model
+    #[command(
+        after_help = "Example:\n  gateway-install relay --key release.pub --catalog models.json -- app-server\n\n\
+        Exit status: as for exec."
+    )]
+    Relay(Relay),
     /// Drive any executable to see whether it has a capability
     #[command(after_help = "Example:\n  gateway-install probe ./bin/sdk --capability role-context-limits")]
     Probe(Probe),
@@ -375,6 +381,15 @@ pub(super) struct Exec {
     pub(super) report_fd: Option<i32>,
     #[command(flatten)]
     pub(super) identity: Identity,
+}
+
+#[derive(Args)]
+pub(super) struct Relay {
+    /// The models' windows, hashes, levels and families, as the SDK reads them
+    #[arg(long, value_name = "FILE")]
+    pub(super) catalog: PathBuf,
+    #[command(flatten)]
+    pub(super) exec: Exec,
 }
 
 #[derive(Args)]

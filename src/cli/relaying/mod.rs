@@ -1,0 +1,100 @@
+//! `relay`: a verified executor as a child, with a `Relay` between it and our own stdio.
+
+mod pump;
+
+use super::{args, channel::Channel, hosting, output};
+use crate::{Catalog, Generation, Relay, Result, install::Context, project::Project};
+use pump::{Connection, Side};
+use rustix::process::{Pid, Signal, kill_process};
+use signal_hook::{consts::*, iterator::Signals, low_level};
+use std::{
+    fs::File,
+    io,
+    net::Shutdown,
+    os::{
+        fd::{AsFd, OwnedFd},
+        unix::{net::UnixStream, process::ExitStatusExt},
+    },
+    process::{Child, ExitStatus},
+    sync::mpsc,
+    thread,
+};
+
+/// Returns only on a failure of our own. Otherwise this process ends as the executor did.
+pub(super) fn relay(context: &Context, project: Option<&Project>, args: args::Relay) -> Result<()> {
+    let channel = Channel::claim(args.exec.report_fd)?;
+    let started = Catalog::read(&args.catalog).and_then(|catalog| {
+        let (generation, report) = hosting::prepare(context, project, args.exec)?;
+        Ok((
+            Executor::start(&generation)?,
+            Relay::new(catalog, generation.artifact().capabilities()),
+            generation,
+            report,
+        ))
+    });
+    // The generation holds the artifact for as long as the executor runs.
+    let (executor, relay, _generation, report) = match started {
+        Ok(started) => started,
+        Err(error) => {
+            channel.report_failure(&output::error_json(&error));
+            return Err(error);
+        }
+    };
+    channel.report_now(&report)?;
+    let status = executor.serve(relay)?;
+    if let Some(signal) = status.signal() {
+        _ = low_level::emulate_default_handler(signal);
+    }
+    std::process::exit(status.code().unwrap_or(128 + status.signal().unwrap_or(0)))
+}
+
+struct Executor {
+    child: Child,
+    signals: Signals,
+    input: io::PipeWriter,
+    output: UnixStream,
+    /// Shutting this ends the output, even if the executor's children still have it open.
+    far_end: UnixStream,
+}
+
+impl Executor {
+    fn start(generation: &Generation) -> Result<Self> {
+        let signals = Signals::new([SIGCHLD, SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2])?;
+        let (stdin, input) = io::pipe()?;
+        let (output, far_end) = UnixStream::pair()?;
+        let stdout = OwnedFd::from(far_end.try_clone()?);
+        let child = generation.spawn_attached(generation.args(), |command| command.stdin(stdin).stdout(stdout))?;
+        Ok(Self { child, signals, input, output, far_end })
+    }
+
+    fn serve(mut self, relay: Relay) -> Result<ExitStatus> {
+        let stdout = File::from(io::stdout().as_fd().try_clone_to_owned()?);
+        let connection = Connection::new(relay, OwnedFd::from(self.input).into(), stdout);
+        let (failures, failure) = mpsc::channel();
+        let pump = |side: Side, source: Box<dyn io::Read + Send>| {
+            let (connection, failures) = (connection.clone(), failures.clone());
+            thread::spawn(move || {
+                if let Err(error) = connection.pump(side, source) {
+                    _ = failures.send(error);
+                    _ = low_level::raise(SIGTERM);
+                }
+                connection.close_after(side);
+            })
+        };
+        pump(Side::Host, Box::new(io::stdin()));
+        let replies = pump(Side::Executor, Box::new(self.output));
+
+        // Only this thread reaps the child, so no signal goes to a pid that is free again.
+        let status = loop {
+            if let Some(status) = self.child.try_wait()? {
+                break status;
+            }
+            for signal in self.signals.wait().filter(|signal| *signal != SIGCHLD).filter_map(Signal::from_named_raw) {
+                _ = kill_process(Pid::from_child(&self.child), signal);
+            }
+        };
+        _ = self.far_end.shutdown(Shutdown::Write);
+        _ = replies.join();
+        failure.try_recv().map_or(Ok(status), Err)
+    }
+}

@@ -1,0 +1,54 @@
+//! `relay` as a process. Its rules are tested beside the state machine.
+
+use crate::harness::*;
+use rustix::process::{Pid, Signal, kill_process};
+use std::os::unix::process::ExitStatusExt;
+
+const RELAY: &str = "relay --catalog models.json";
+
+fn world_with_executor(script: &str) -> World {
+    let world = World::new();
+    world.write("models.json", r#"{"models": []}"#);
+    world.script("built/sdk", script);
+    world.ok("adopt built --bin sdk --sdk-rev 1");
+    world
+}
+
+#[test]
+fn other_lines_and_the_status_pass_as_they_are() {
+    let world = world_with_executor("cat; exit 7");
+    let lines =
+        [&b"{ \"method\" : \"x\", \"n\": 1.50 }\r\nnot JSON \xff\n\n".repeat(50_000)[..], b"no newline"].concat();
+    world.write("lines", &lines);
+    let output = world.command(RELAY).stdin(std::fs::File::open(world.path("lines")).unwrap()).output().unwrap();
+    assert_eq!(output.status.code(), Some(7));
+    assert!(output.stdout == lines);
+}
+
+#[test]
+fn signals_reach_the_executor_and_its_end_is_ours() {
+    let world = world_with_executor("trap 'echo 2' USR1; echo 1; while :; do sleep 0.02; done");
+    let mut host = Peer::start(&mut world.command(RELAY));
+    assert_eq!(host.hear(), 1);
+    kill_process(Pid::from_child(&host.child), Signal::USR1).unwrap();
+    assert_eq!(host.hear(), 2);
+    kill_process(Pid::from_child(&host.child), Signal::TERM).unwrap();
+    assert_eq!(host.child.wait().unwrap().signal(), Some(Signal::TERM.as_raw()));
+}
+
+#[test]
+fn an_endless_line_is_refused() {
+    let world = world_with_executor("exec cat /dev/zero");
+    let output = world.command(RELAY).output().unwrap();
+    assert_eq!((output.status.code(), output.stdout.len()), (Some(126), 0));
+    assert_has(&String::from_utf8_lossy(&output.stderr), "a line from the executor");
+}
+
+#[test]
+fn our_own_failures_have_the_statuses_of_exec() {
+    let world = World::new();
+    world.write("models.json", r#"{"models": []}"#);
+    fails(&mut world.json(RELAY), 127, "absent");
+    world.write("models.json", r#"{"models": [{"slug": "a", "context_window": "large"}]}"#);
+    assert_has(&fails(&mut world.json(RELAY), 125, "catalog-invalid"), "line 1");
+}
