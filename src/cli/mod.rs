@@ -18,7 +18,7 @@ mod upkeep;
 
 use crate::{Code, Error, ErrorKind, Result, Store, base::error::fail, install::Context};
 use args::{Arguments, Command};
-use clap::{CommandFactory, Parser};
+use clap::{CommandFactory, FromArgMatches};
 use output::{Report, Terminal};
 use std::{env, ffi::OsString, path::Path, process::ExitCode, time::Duration};
 
@@ -27,7 +27,8 @@ pub fn main() -> ExitCode {
     if let Some(status) = helpers::take_over() {
         return status;
     }
-    let arguments = match Arguments::try_parse() {
+    let parsed = args::help::command().try_get_matches();
+    let arguments = match parsed.and_then(|mut matches| Arguments::from_arg_matches_mut(&mut matches)) {
         Ok(arguments) => arguments,
         Err(error) => return usage_failure(&error),
     };

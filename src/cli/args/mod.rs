@@ -1,5 +1,6 @@
 //! The command line's grammar and help.
 
+pub(super) mod help;
 mod repository;
 
 pub(super) use repository::{Change, Pointing, Repo, Update};
@@ -169,7 +170,7 @@ pub(super) enum Command {
         #[arg(value_name = "X")]
         wanted: String,
     },
-    /// Hash every artifact, and then take back write access that a volume's mounter gave to a group
+    /// Hash every artifact, and take back a group's write access to it
     Repair {
         /// A public key that may have signed each manifest; without one, this finds damage and not forgery (repeatable)
         #[arg(long = "key", value_name = "FILE")]
