@@ -5,17 +5,17 @@ use crate::harness::*;
 const GENERATION: &str = "8b24852bf9a487be7ce9c603e184b4d8cebd408e765a8bf832693b84825a5e5d";
 const MANIFEST: &str = "caa787ac0e528f6f2670a99072f3777430a7954d9873334e4dc077554d501bde";
 
-fn world_of_format_1() -> World {
+fn world_of(fixture: &str) -> World {
     let world = World::new();
-    stdout(world.program("cp").arg("-RP").arg(format!("{CHECKOUT}/tests/fixtures/format-1/.")).arg("."));
+    stdout(world.program("cp").arg("-RP").arg(format!("{CHECKOUT}/tests/fixtures/{fixture}/.")).arg("."));
     // git keeps only the executable bit.
-    world.sh("chmod -R go-w .; chmod 700 store/home");
+    world.sh("chmod -R go-w .; [ ! -d store/home ] || chmod 700 store/home");
     world
 }
 
 #[test]
 fn its_pin_bundle_and_manifest_open() {
-    let world = world_of_format_1();
+    let world = world_of("format-1");
     let verified = world.ok("verify sdk.tar.zst --key release.pub --sdk-rev 2.0 --require greets --config host.json");
     assert_eq!((text(&verified, "manifest_sha256"), text(&verified, "generation")), (MANIFEST, GENERATION));
     assert_eq!(world.ok("verify store/current --key release.pub --sdk-rev 2.0")["manifest_sha256"], MANIFEST);
@@ -27,7 +27,7 @@ fn its_pin_bundle_and_manifest_open() {
 #[test]
 #[cfg(all(target_os = "linux", target_arch = "x86_64"))]
 fn its_store_opens_whole() {
-    let world = world_of_format_1();
+    let world = world_of("format-1");
     assert_eq!(world.stdout("exec --key release.pub"), "patched\nan earlier chat\n");
     assert_eq!(world.ok("verify --sdk-rev 2.0")["manifest_sha256"], MANIFEST);
     assert_eq!(
@@ -44,8 +44,29 @@ fn its_store_opens_whole() {
 #[test]
 #[cfg(all(target_os = "linux", target_arch = "x86_64"))]
 fn its_pin_is_built_anew_and_its_build_still_runs() {
-    let world = world_of_format_1();
+    let world = world_of("format-1");
     assert_eq!(world.ok("--sdk-rev 2.0")["built"], true);
     assert_eq!(world.ok("--sdk-rev 2.0")["built"], false);
     assert_eq!(world.stdout(&format!("exec --manifest-sha256 {MANIFEST}")), "patched\nan earlier chat\n");
+}
+
+#[test]
+fn a_pin_with_targets_opens() {
+    let world = world_of("fleet-1");
+    assert_has(&world.ok("list")["pins"][0]["targets"].to_string(), "aarch64-unknown-linux-gnu");
+    world.ok("--store empty checkout --sdk-rev 2.0 work");
+    assert_has(&world.read("work/Cargo.lock"), "2.0.0");
+}
+
+/// The repository expires in November 2036, which is as late as the tool allows.
+#[test]
+#[cfg(all(target_os = "linux", target_arch = "x86_64"))]
+fn a_repository_its_delta_and_a_hosts_journal_open() {
+    let world = world_of("fleet-1");
+    assert_eq!(world.stdout("exec"), "1\n");
+    // Only the delta is left to give release 2.
+    world.sh("rm www/targets/*.tar.zst");
+    world.ok("update --repo www --key root.pub");
+    assert_eq!(world.stdout("exec"), "2\n");
+    assert_has(&world.ok("log").to_string(), "2027-01-02T17:47:01Z");
 }
