@@ -6,6 +6,8 @@ const { checked, expectJson, launchJson, native, rethrow } = require("./native.c
 
 class Registry {
   #native;
+  /** Requests of this tick that have not begun, by their text. @type {Map<string, Promise<any>>} */
+  #batches = new Map();
 
   /** @param {{ store?: string }} [options] */
   constructor({ store } = {}) {
@@ -14,8 +16,21 @@ class Registry {
 
   /** @param {import("../index.cjs").Expect} [expect] @param {import("../index.cjs").Launch} [launch] */
   async acquire(expect = {}, launch = {}) {
-    const generation = await this.#native.acquire(expectJson(expect), launchJson(launch)).catch(rethrow);
-    return generation ? new Generation(generation) : null;
+    const request = [expectJson(expect), launchJson(launch)];
+    const key = request.join("\n");
+    const isFirst = !this.#batches.has(key);
+    if (isFirst) this.#batches.set(key, this.#acquireAfterThisTick(key, request));
+    // Callers resume in the order that they asked, each before any of them can release.
+    const generation = await this.#batches.get(key);
+    return generation ? new Generation(isFirst ? generation : generation.share()) : null;
+  }
+
+  /** Equal requests share one thread. None joins once the store is being read, so no answer is older than its request.
+   * @param {string} key @param {string[]} request */
+  async #acquireAfterThisTick(key, request) {
+    await Promise.resolve();
+    this.#batches.delete(key);
+    return this.#native.acquire(...request).catch(rethrow);
   }
 
   /** @param {import("../index.cjs").Expect} [expect] @returns {Promise<string | null>} */

@@ -84,3 +84,12 @@ test("a start that fails gives its stderr", async (t) => {
   await assert.rejects(executors.lease("chat"), { code: "start-failed", message: /told to fail/ });
   await executors.close();
 });
+
+test("requests at once each get a lease of their own", async (t) => {
+  const { registry, adopt } = world(t);
+  adopt("1", "int main(void) { return 0; }");
+  const [, kept] = await Promise.all([registry.acquire().then((first) => first?.release()), registry.acquire()]);
+  assert.deepEqual(registry.live(), [kept?.id]);
+  kept?.release();
+  assert.deepEqual(registry.live(), []);
+});
