@@ -1,13 +1,15 @@
 //! The command line's grammar and help.
 
 pub(super) mod help;
+mod pins;
 mod repository;
 
+pub(super) use pins::{Checkout, Diff, Outdated, Pin};
 pub(super) use repository::{Change, Pointing, Repo, Update};
 
 use crate::{
     Sha256,
-    base::names::{Name, RelativePath, Revision, Variable},
+    base::names::{Name, Revision, Variable},
 };
 use clap::{Args, Parser, Subcommand};
 use std::{ffi::OsString, path::PathBuf};
@@ -209,95 +211,6 @@ pub(super) enum Command {
         #[arg(value_name = "DIR")]
         directory: Option<PathBuf>,
     },
-}
-
-#[derive(Args)]
-pub(super) struct Pin {
-    /// The commit, tag or version to pin
-    #[arg(long, value_name = "X", required_unless_present = "latest")]
-    pub(super) sdk_rev: Option<Revision>,
-    /// With --like, take upstream's newest stable release
-    #[arg(long, requires = "like", conflicts_with_all = ["sdk_rev", "sources"])]
-    pub(super) latest: bool,
-    /// Move the old pin to the new revision, in place of adding one beside it
-    #[arg(long, requires = "earlier")]
-    pub(super) replace: bool,
-    /// A git URL or path, an archive's URL or path with {rev} for the revision, or crate:NAME; repeat it for mirrors
-    #[arg(long = "source", value_name = "S")]
-    pub(super) sources: Vec<String>,
-    /// Carry the settings and patches of this pin forward
-    #[arg(long, value_name = "OLD", group = "earlier")]
-    pub(super) like: Option<Revision>,
-    /// Take the patches from the commits of this checkout
-    #[arg(long, value_name = "DIR", group = "earlier", conflicts_with_all = ["like", "sources", "dropped"])]
-    pub(super) from_checkout: Option<PathBuf>,
-    /// An executable to build; the first is the main one (repeatable)
-    #[arg(long = "bin", value_name = "NAME")]
-    pub(super) bins: Vec<Name>,
-    /// Patches to apply, after those already in the series (repeatable)
-    #[arg(long = "patch", value_name = "FILE", num_args = 1..)]
-    pub(super) patches: Vec<PathBuf>,
-    /// A patch to take out of the series (repeatable)
-    #[arg(long = "drop", value_name = "FILE")]
-    pub(super) dropped: Vec<String>,
-    /// A submodule that the build does not need, with --source or --like (repeatable)
-    #[arg(long = "skip-submodule", value_name = "PATH", conflicts_with = "from_checkout")]
-    pub(super) skipped_submodules: Vec<RelativePath>,
-    /// A target to add, with a digest of each file that has {target} in its address (repeatable)
-    #[arg(long = "target", value_name = "TRIPLE")]
-    pub(super) targets: Vec<Name>,
-    /// A capability that each build must show (repeatable)
-    #[arg(long = "capability", value_name = "NAME")]
-    pub(super) capabilities: Vec<Name>,
-    /// The SDK's name [default: the crate's, or the main executable's]
-    #[arg(long)]
-    pub(super) name: Option<Name>,
-    /// The workspace's folder in the source [default: the outermost one]
-    #[arg(long, value_name = "DIR")]
-    pub(super) workspace: Option<PathBuf>,
-    /// Only report; write nothing to the project
-    #[arg(long)]
-    pub(super) check: bool,
-    /// Lock the dependencies that patches add, as a lock patch to review
-    #[arg(long)]
-    pub(super) resolve: bool,
-}
-
-#[derive(Args)]
-pub(super) struct Checkout {
-    /// The pinned revision, or with --like a new one
-    #[arg(long, value_name = "X")]
-    pub(super) sdk_rev: Revision,
-    /// Rebase this pin's patches onto X, stopping at conflicts
-    #[arg(long, value_name = "OLD")]
-    pub(super) like: Option<Revision>,
-    /// Where X comes from [default: the old pin's sources]
-    #[arg(long = "source", value_name = "S", requires = "like")]
-    pub(super) sources: Vec<String>,
-    /// A new or empty directory
-    #[arg(value_name = "DIR")]
-    pub(super) directory: PathBuf,
-}
-
-#[derive(Args)]
-pub(super) struct Outdated {
-    /// Only this pin
-    #[arg(long, value_name = "X")]
-    pub(super) sdk_rev: Option<Revision>,
-    /// Exit with status 3 if the newest release is not pinned
-    #[arg(long)]
-    pub(super) check: bool,
-}
-
-#[derive(Args)]
-pub(super) struct Diff {
-    /// A pin's revision or file, an installed artifact's revision or checksum, a bundle, or an artifact's directory
-    pub(super) old: String,
-    /// The same
-    pub(super) new: String,
-    /// Write it for a pull request
-    #[arg(long)]
-    pub(super) markdown: bool,
 }
 
 #[derive(Args)]
