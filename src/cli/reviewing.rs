@@ -44,7 +44,7 @@ pub(super) fn list_pins(context: &Context, project: &Project, report: &mut Repor
             "patch_files": patches, "targets": targets, "capabilities": pin.all_capabilities(), "installed": is_installed,
         }));
     }
-    if pins.is_empty() {
+    if pins.is_empty() && unreadable.is_empty() {
         report.line(format!("{} has no pin.", project.root().display()));
     }
     report.set("pins", pins);
