@@ -35,6 +35,9 @@ pub(super) struct Chat {
     pub(super) compaction_failed: bool,
     pub(super) last_ended_turn: Value,
     pub(super) hold: Option<Hold>,
+    /// What the SDK last agreed to, and how many proposals it has not answered.
+    agreed: Selection,
+    open_proposals: usize,
     usage: Option<Usage>,
     last_count: u64,
     is_compacting: bool,
@@ -43,6 +46,27 @@ pub(super) struct Chat {
 impl Chat {
     pub(super) fn is_busy(&self) -> bool {
         self.is_in_turn || self.is_turn_due || self.open_requests > 0 || self.has_active_goal
+    }
+
+    /// Takes `selection` as the chat's until the SDK has answered.
+    pub(super) fn propose(&mut self, selection: Selection) {
+        self.selected = selection;
+        self.open_proposals += 1;
+        self.is_restored = false;
+    }
+
+    /// Ends a proposal. `None` is a refusal.
+    pub(super) fn settle(&mut self, agreed: Option<Selection>) {
+        self.open_proposals = self.open_proposals.saturating_sub(1);
+        self.agree(agreed.unwrap_or_else(|| self.agreed.clone()));
+    }
+
+    /// Records what the SDK has selected. A newer proposal still stands.
+    pub(super) fn agree(&mut self, selection: Selection) {
+        if self.open_proposals == 0 {
+            self.selected = selection.clone();
+        }
+        self.agreed = selection;
     }
 
     pub(super) fn forget_usage(&mut self) {
@@ -75,8 +99,7 @@ impl Chat {
             "thread/settings/updated" => {
                 let settings = &params["threadSettings"];
                 if let Some(model) = settings["model"].as_str() {
-                    self.selected =
-                        Selection { model: model.into(), level: settings["effort"].as_str().map(Into::into) };
+                    self.agree(Selection { model: model.into(), level: settings["effort"].as_str().map(Into::into) });
                 }
             }
             "thread/goal/updated" => self.has_active_goal = params["goal"]["status"] == "active",

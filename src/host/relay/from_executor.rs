@@ -40,7 +40,7 @@ impl Relay {
                     Awaited::Opening { is_restored, names_model } => {
                         self.open(&read()["result"], is_restored, names_model)
                     }
-                    Awaited::Change { chat, method, before } => self.on_change(&chat, &method, before, &read()),
+                    Awaited::Change { chat, method, selection } => self.on_change(&chat, &method, selection, &read()),
                 };
                 None
             }
@@ -62,7 +62,7 @@ impl Relay {
         let (name, model) = (result["thread"]["id"].as_str()?, result["model"].as_str()?);
         let is_new = !self.chats.contains_key(name);
         let chat = self.chats.entry(name.into()).or_default();
-        chat.selected = Selection { model: model.into(), level: result["reasoningEffort"].as_str().map(Into::into) };
+        chat.agree(Selection { model: model.into(), level: result["reasoningEffort"].as_str().map(Into::into) });
         if is_new {
             chat.reporter = (!is_restored || !names_model).then(|| model.into());
             chat.is_in_turn = result["thread"]["status"]["type"] == "active";
@@ -72,12 +72,17 @@ impl Relay {
         Some(())
     }
 
-    fn on_change(&mut self, name: &str, method: &str, before: Option<Selection>, reply: &Value) -> Option<()> {
+    fn on_change(&mut self, name: &str, method: &str, selection: Selection, reply: &Value) -> Option<()> {
         let chat = self.chats.get_mut(name)?;
         chat.open_requests = chat.open_requests.saturating_sub(may_start_turn(method).into());
+        if matches!(method, "turn/start" | "thread/settings/update") {
+            chat.settle(reply.get("result").map(|_| selection.clone()));
+        }
         match (reply.get("result"), method) {
             (None, "thread/compact/start") => chat.is_turn_due = false,
-            (None, _) => chat.selected = before?,
+            (Some(result), "turn/settings/update") if result["status"] != "targetUnavailable" => {
+                chat.reporter = Some(selection.model)
+            }
             (Some(_), "thread/rollback" | "thread/revert") => chat.forget_usage(),
             (Some(result), "thread/goal/set") => chat.observe("thread/goal/updated", result),
             // The reply may come before its turn begins, or after it has ended.

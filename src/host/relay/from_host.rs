@@ -1,6 +1,6 @@
 //! Decides what becomes of each of the host's requests.
 
-use super::{Action, Awaited, Envelope, Relay, RelayEvent, chat::Selection, from_executor::WATCHED};
+use super::{Action, Awaited, Envelope, Relay, RelayEvent, chat::Selection, from_executor::WATCHED, request::Request};
 use crate::{Code, Error};
 use serde_json::{Value, json};
 
@@ -19,17 +19,18 @@ const OTHER_CHANGES: [&str; 6] = [
 impl Relay {
     pub(super) fn on_host_message(&mut self, envelope: Envelope, message: &[u8]) -> Option<()> {
         let (id, method) = (envelope.id?, envelope.method?);
-        let read = || serde_json::from_slice::<Value>(message).ok().filter(|request| request["params"].is_object());
+        let read = || Request::parse(message);
         match &*method {
-            "initialize" => self.initialize(read()?),
-            "turn/interrupt" => self.stop(&read()?),
+            "initialize" => self.initialize(&read()?),
+            "turn/interrupt" => self.stop(&*read()?),
             "thread/unsubscribe" => {
                 self.forget(read()?["params"]["threadId"].as_str()?);
                 None
             }
             method if OPENINGS.contains(&method) => {
-                let params = read().unwrap_or_default()["params"].take();
-                let names_model = params["model"].is_string() || params["config"]["model"].is_string();
+                let names_model = read().is_some_and(|request| {
+                    request["params"]["model"].is_string() || request["params"]["config"]["model"].is_string()
+                });
                 let is_restored = method != "thread/start";
                 self.awaited.insert(id.to_string(), Awaited::Opening { is_restored, names_model });
                 None
@@ -44,7 +45,7 @@ impl Relay {
     }
 
     /// Asks for what we need and the host did not want. The host still does not see it.
-    fn initialize(&mut self, mut request: Value) -> Option<()> {
+    fn initialize(&mut self, request: &Request) -> Option<()> {
         let asked = request["params"]["capabilities"].clone();
         let mut needed = asked.as_object().cloned().unwrap_or_default();
         if let Some(Value::Array(unwanted)) = needed.get_mut("optOutNotificationMethods") {
@@ -52,20 +53,19 @@ impl Relay {
             self.hidden.extend(watched.filter_map(|name| name.as_str().map(String::from)));
         }
         // Selecting a model without a turn is experimental.
-        if !self.is_patched && !self.is_shared && asked["experimentalApi"] != true {
+        if !self.is_patched && asked["experimentalApi"] != true {
             needed.insert("experimentalApi".into(), true.into());
             self.hidden.push("thread/settings/updated".into());
         }
         if self.hidden.is_empty() {
             return None;
         }
-        request["params"]["capabilities"] = needed.into();
-        self.actions.push(Action::ToExecutor(request.to_string()));
+        self.actions.push(Action::ToExecutor(request.with_param("capabilities", &needed.into())?.text));
         Some(())
     }
 
     /// Refuses, holds or sends a request that changes a chat. `as_it_came` sends it without a rewrite.
-    pub(super) fn decide(&mut self, name: &str, mut request: Value, mut as_it_came: Option<Action>) -> Option<()> {
+    pub(super) fn decide(&mut self, name: &str, mut request: Request, mut as_it_came: Option<Action>) -> Option<()> {
         let chat = self.chats.get(name)?;
         let method = request["method"].as_str()?.to_owned();
         let is_message = method == "turn/start";
@@ -102,31 +102,28 @@ impl Relay {
 
         let may_adjust = SELECTIONS.contains(&&*method) && named.level.is_none();
         if may_adjust && let Some(level) = chat.adjusted_level(&self.catalog, &model) {
-            request["params"]["effort"] = json!(level);
+            request = request.with_param("effort", &json!(level))?;
             as_it_came = None;
             self.actions.push(Action::Log(RelayEvent::LevelAdjusted { chat: name.into(), model, level }));
         }
         if needs_recovery { self.recover(name, request) } else { self.send(name, &request, as_it_came) }
     }
 
-    pub(super) fn send(&mut self, name: &str, request: &Value, as_it_came: Option<Action>) -> Option<()> {
+    pub(super) fn send(&mut self, name: &str, request: &Request, as_it_came: Option<Action>) -> Option<()> {
         let chat = self.chats.get_mut(name)?;
         let method = request["method"].as_str()?;
-        let mut before = None;
+        let running = chat.reporter.clone().filter(|_| method == "turn/settings/update");
+        let selection = Named::by(request)
+            .over(&running.map_or_else(|| chat.selected.clone(), |model| Selection { model, level: None }));
         match method {
-            "turn/start" | "thread/settings/update" => {
-                let selection = Named::by(request).over(&chat.selected);
-                before = Some(std::mem::replace(&mut chat.selected, selection));
-                chat.is_restored = false;
-            }
-            "turn/settings/update" => chat.reporter = Named::by(request).model.or(chat.reporter.take()),
+            "turn/start" | "thread/settings/update" => chat.propose(selection.clone()),
             "thread/compact/start" => chat.is_turn_due = true,
             _ => {}
         }
         chat.open_requests += usize::from(may_start_turn(method));
-        let change = Awaited::Change { chat: name.into(), method: method.into(), before };
+        let change = Awaited::Change { chat: name.into(), method: method.into(), selection };
         self.awaited.insert(request["id"].to_string(), change);
-        self.actions.push(as_it_came.unwrap_or_else(|| Action::ToExecutor(request.to_string())));
+        self.actions.push(as_it_came.unwrap_or_else(|| Action::ToExecutor(request.text.clone())));
         Some(())
     }
 }

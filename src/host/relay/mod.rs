@@ -5,6 +5,7 @@ mod chat;
 mod from_executor;
 mod from_host;
 mod recovery;
+mod request;
 #[cfg(test)]
 mod tests;
 
@@ -54,7 +55,7 @@ pub enum RelayEvent {
 /// let catalog = Catalog::from_json(r#"{"models": [{"slug": "small", "context_window": 32000}]}"#)?;
 /// let mut relay = Relay::new(catalog, &[]);
 /// assert_eq!(relay.host_sent(br#"{"id": 1, "method": "model/list"}"#), [Action::PassOn]);
-/// # gateway_install::Result::Ok(())
+/// # Ok::<(), gateway_install::Error>(())
 /// ```
 #[derive(Debug)]
 pub struct Relay {
@@ -75,8 +76,8 @@ pub struct Relay {
 enum Awaited {
     /// The host starts, resumes or forks a chat.
     Opening { is_restored: bool, names_model: bool },
-    /// The host changes a chat. A refusal leaves it as it was `before`.
-    Change { chat: String, method: String, before: Option<Selection> },
+    /// The host changes a chat. `selection` holds if the SDK agrees.
+    Change { chat: String, method: String, selection: Selection },
     /// Ours. The host never sees the reply.
     Own { chat: String },
 }

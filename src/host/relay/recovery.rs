@@ -4,6 +4,7 @@ use super::{
     Action, Relay, RelayEvent,
     chat::{Selection, is_compaction},
     from_host::Named,
+    request::Request,
 };
 use crate::{Code, Error};
 use serde_json::{Value, json};
@@ -14,11 +15,11 @@ const QUEUE_LIMIT: usize = 64;
 #[derive(Debug)]
 pub(super) struct Hold {
     /// `None` once it has been stopped.
-    message: Option<Value>,
+    message: Option<Request>,
     step: Step,
     /// The id of our request for this step. A reply to any other is late.
     request: Value,
-    queue: Vec<Value>,
+    queue: Vec<Request>,
 }
 
 #[derive(Debug)]
@@ -41,12 +42,12 @@ fn stopped() -> Error {
 
 impl Relay {
     /// The SDK reports a restored chat's usage after its reply to the resume, and so before any later reply.
-    pub(super) fn wait_for_loading(&mut self, name: &str, message: Value) -> Option<()> {
+    pub(super) fn wait_for_loading(&mut self, name: &str, message: Request) -> Option<()> {
         let request = self.ask(name, "thread/goal/get", json!({}));
         self.hold(name, Hold { message: Some(message), step: Step::Loading, request, queue: Vec::new() })
     }
 
-    pub(super) fn recover(&mut self, name: &str, message: Value) -> Option<()> {
+    pub(super) fn recover(&mut self, name: &str, message: Request) -> Option<()> {
         let selection = Named::by(&message).over(&self.chats.get(name)?.selected);
         self.actions.push(Action::Log(RelayEvent::Recovering { chat: name.into(), model: selection.model.clone() }));
         let settings = json!({ "model": selection.model, "effort": selection.level });
@@ -59,7 +60,7 @@ impl Relay {
         Some(())
     }
 
-    pub(super) fn queue(&mut self, name: &str, request: Value) -> Option<()> {
+    pub(super) fn queue(&mut self, name: &str, request: Request) -> Option<()> {
         let queue = &mut self.chats.get_mut(name)?.hold.as_mut()?.queue;
         if queue.len() < QUEUE_LIMIT {
             queue.push(request);
@@ -81,7 +82,7 @@ impl Relay {
             }
             (_, Some(error)) => self.fail(name, hold, error["message"].as_str().unwrap_or("the SDK refused")),
             (Step::Selecting(selection), None) => {
-                chat.selected = selection.clone();
+                chat.agree(selection.clone());
                 if hold.message.is_none() || chat.is_busy() {
                     return self.submit(name, hold);
                 }
@@ -176,7 +177,7 @@ impl Relay {
         self.release(name, hold.queue)
     }
 
-    fn release(&mut self, name: &str, requests: impl IntoIterator<Item = Value>) -> Option<()> {
+    fn release(&mut self, name: &str, requests: impl IntoIterator<Item = Request>) -> Option<()> {
         requests.into_iter().try_for_each(|request| self.decide(name, request, None))
     }
 }

@@ -211,3 +211,41 @@ fn a_chat_that_ends_leaves_nothing_behind() {
     assert_eq!(outcome(&executor(&mut relay, notification(CHAT, "thread/closed", json!({})))), "message-stopped");
     assert!(relay.chats.is_empty() && relay.awaited.is_empty());
 }
+
+#[test]
+fn a_held_or_adjusted_message_keeps_the_text_of_its_schema() {
+    let schema = r#"{"reasoning": 1.0, "answer": 2}"#;
+    for level in ["low", "xhigh"] {
+        let mut relay = stock();
+        open(&mut relay, CHAT, "thread/resume", "gpt-small", Some(level));
+        let message =
+            format!(r#"{{"id":1,"method":"turn/start","params":{{"threadId":"chat","outputSchema":{schema}}}}}"#);
+        relay.host_sent(message.as_bytes());
+        let actions = relay.executor_sent(br#"{"id":"gateway-install/1","result":{}}"#);
+        assert!(matches!(actions.last(), Some(Action::ToExecutor(text)) if text.contains(schema)), "{actions:?}");
+    }
+}
+
+#[test]
+fn only_a_selection_that_the_sdk_accepts_counts() {
+    for (accepted, expected) in [([false, true], "other"), ([true, false], "gpt-small"), ([false, false], "gpt-large")]
+    {
+        let mut relay = with_chat(patched(), "gpt-large", 10);
+        for (id, model) in [(1, "gpt-small"), (2, "other")] {
+            host(&mut relay, request(id, CHAT, "turn/start", json!({ "model": model })));
+        }
+        for (id, is_accepted) in (1..).zip(accepted) {
+            executor(&mut relay, json!({ "id": id, (if is_accepted { "result" } else { "error" }): {} }));
+        }
+        assert_eq!(relay.chats[CHAT].selected.model, expected);
+    }
+}
+
+#[test]
+fn a_refused_change_in_mid_turn_leaves_the_counts_with_the_earlier_model() {
+    let mut relay = with_chat(patched(), "gpt-large", 10);
+    host(&mut relay, request(1, CHAT, "turn/settings/update", json!({ "model": "claude-large" })));
+    executor(&mut relay, json!({ "id": 1, "error": {} }));
+    executor(&mut relay, usage(CHAT, 591_583));
+    assert_eq!(outcome(&say(&mut relay, "claude-large")), "history-too-large");
+}
