@@ -52,3 +52,12 @@ fn our_own_failures_have_the_statuses_of_exec() {
     world.write("models.json", r#"{"models": [{"slug": "a", "context_window": "large"}]}"#);
     assert_has(&fails(&mut world.json(RELAY), 125, "catalog-invalid"), "line 1");
 }
+
+#[test]
+fn a_host_that_has_stopped_reading_can_still_end_it() {
+    let world = world_with_executor("yes 1 | head -c 100000; touch filled; exec sleep 60");
+    let mut host = Peer::start(&mut world.command(RELAY));
+    wait_until("the pipe is full", || world.path("filled").exists());
+    kill_process(Pid::from_child(&host.child), Signal::TERM).unwrap();
+    wait_until("the relay has ended", || host.child.try_wait().unwrap().is_some());
+}

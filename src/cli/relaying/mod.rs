@@ -16,9 +16,13 @@ use std::{
         unix::{net::UnixStream, process::ExitStatusExt},
     },
     process::{Child, ExitStatus},
-    sync::mpsc,
+    sync::mpsc::{self, RecvTimeoutError},
     thread,
+    time::Duration,
 };
+
+const ENDINGS: [i32; 4] = [SIGHUP, SIGINT, SIGQUIT, SIGTERM];
+const LAST_OUTPUT_WAIT: Duration = Duration::from_secs(1);
 
 /// Returns only on a failure of our own. Otherwise this process ends as the executor did.
 pub(super) fn relay(context: &Context, project: Option<&Project>, args: args::Relay) -> Result<()> {
@@ -59,7 +63,7 @@ struct Executor {
 
 impl Executor {
     fn start(generation: &Generation) -> Result<Self> {
-        let signals = Signals::new([SIGCHLD, SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2])?;
+        let signals = Signals::new([SIGCHLD, SIGUSR1, SIGUSR2].iter().chain(&ENDINGS))?;
         let (stdin, input) = io::pipe()?;
         let (output, far_end) = UnixStream::pair()?;
         let stdout = OwnedFd::from(far_end.try_clone()?);
@@ -73,28 +77,38 @@ impl Executor {
         let (failures, failure) = mpsc::channel();
         let pump = |side: Side, source: Box<dyn io::Read + Send>| {
             let (connection, failures) = (connection.clone(), failures.clone());
+            let (is_running, ended) = mpsc::channel::<()>();
             thread::spawn(move || {
                 if let Err(error) = connection.pump(side, source) {
                     _ = failures.send(error);
                     _ = low_level::raise(SIGTERM);
                 }
                 connection.close_after(side);
-            })
+                drop(is_running);
+            });
+            ended
         };
         pump(Side::Host, Box::new(io::stdin()));
         let replies = pump(Side::Executor, Box::new(self.output));
 
         // Only this thread reaps the child, so no signal goes to a pid that is free again.
+        let mut is_told_to_end = false;
         let status = loop {
             if let Some(status) = self.child.try_wait()? {
                 break status;
             }
-            for signal in self.signals.wait().filter(|signal| *signal != SIGCHLD).filter_map(Signal::from_named_raw) {
-                _ = kill_process(Pid::from_child(&self.child), signal);
+            for signal in self.signals.wait().filter(|signal| *signal != SIGCHLD) {
+                is_told_to_end |= ENDINGS.contains(&signal);
+                _ = Signal::from_named_raw(signal).map(|signal| kill_process(Pid::from_child(&self.child), signal));
             }
         };
         _ = self.far_end.shutdown(Shutdown::Write);
-        _ = replies.join();
+        // A host that has told us to end may have stopped reading.
+        while replies.recv_timeout(LAST_OUTPUT_WAIT) == Err(RecvTimeoutError::Timeout) {
+            if is_told_to_end || self.signals.pending().any(|signal| ENDINGS.contains(&signal)) {
+                break;
+            }
+        }
         failure.try_recv().map_or(Ok(status), Err)
     }
 }
