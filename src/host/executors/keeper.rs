@@ -2,7 +2,6 @@
 
 use super::{Event, Listener, pool::Pool};
 use crate::{Code, GenerationId};
-use rustix::process::Signal;
 use std::{
     panic::{self, AssertUnwindSafe},
     sync::mpsc::Receiver,
@@ -60,9 +59,6 @@ fn tend(pool: &Pool, sight: Option<&Event>, started_before: u64) {
     for (_, entry) in state.entries.range_mut(..started_before) {
         let Some(pid) = entry.pid else { continue };
         let generation = entry.id();
-        if entry.stopping.is_some_and(|since| since.elapsed() > pool.settings.stop_timeout) {
-            entry.signal(Signal::KILL);
-        }
         let revocation = entry
             .generation
             .artifact()

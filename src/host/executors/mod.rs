@@ -115,8 +115,9 @@ impl Executors {
             Some(seat) => seat,
             None => {
                 let acquired = pool.registry.acquire(&pool.settings.expect, &pool.settings.launch);
-                match acquired.inspect_err(|error| pool.report(Event::refused(error)))? {
-                    Lookup::Verified(generation) => pool.seat_on(chat, generation)?,
+                let report = |error: &Error| pool.report(Event::refused(error));
+                match acquired.inspect_err(report)? {
+                    Lookup::Verified(generation) => pool.seat_on(chat, generation).inspect_err(report)?,
                     Lookup::Absent => return Ok(Lookup::Absent),
                 }
             }

@@ -8,7 +8,6 @@ use std::{
     path::PathBuf,
     sync::{Arc, Condvar, Mutex, MutexGuard, OnceLock, PoisonError, mpsc},
     thread,
-    time::Instant,
 };
 
 pub(super) struct Pool {
@@ -46,8 +45,9 @@ pub(super) struct Entry {
     pub(super) leases: usize,
     pub(super) is_draining: bool,
     pub(super) is_revoked: bool,
-    /// When it was told to stop.
-    pub(super) stopping: Option<Instant>,
+    pub(super) is_stopping: bool,
+    /// Starts the wait after which it is killed.
+    countdown: mpsc::Sender<()>,
 }
 
 /// One counted lease.
@@ -68,8 +68,9 @@ impl Entry {
     }
 
     pub(super) fn stop(&mut self) {
-        if self.stopping.is_none() {
-            self.stopping = Some(Instant::now());
+        if !self.is_stopping {
+            self.is_stopping = true;
+            _ = self.countdown.send(());
             self.signal(Signal::TERM);
         }
     }
@@ -99,12 +100,14 @@ impl Pool {
         _ = self.notes.send(Some(event));
     }
 
-    /// An executor that is stopping still holds its chats, so they wait until it has gone.
+    /// An executor that is stopping still holds its chats, and a dead one is of no use. So they wait until it has gone.
     fn settled_for(&self, chat: &str, generation: Option<GenerationId>) -> Result<MutexGuard<'_, State>> {
         let is_in_the_way = |state: &mut State| {
             let own = state.chats.get(chat);
-            let mut stopping = state.entries.iter().filter(|(_, entry)| entry.stopping.is_some());
-            !state.is_closed && stopping.any(|(number, entry)| own == Some(number) || generation == Some(entry.id()))
+            let mut concerned =
+                state.entries.iter().filter(|(number, entry)| own == Some(number) || generation == Some(entry.id()));
+            !state.is_closed
+                && concerned.any(|(_, entry)| entry.is_stopping || entry.pid.is_some_and(process::has_ended))
         };
         let state = self.gone.wait_while(self.state(), is_in_the_way).unwrap_or_else(PoisonError::into_inner);
         if state.is_closed { Err(closed()) } else { Ok(state) }
@@ -134,6 +137,9 @@ impl Pool {
         let socket = process::Socket::make()?;
         let executor = Arc::new(Executor { number, socket: socket.path(), started: OnceLock::new() });
         let seat = Seat { executor: executor.clone(), generation: generation.clone() };
+        let (countdown, told) = mpsc::channel();
+        let pool = self.clone();
+        thread::Builder::new().name("gateway-countdown".into()).spawn(move || pool.kill_if_slow(number, &told))?;
         let pool = self.clone();
         thread::Builder::new()
             .name("gateway-executor".into())
@@ -141,11 +147,30 @@ impl Pool {
         state.next_number += 1;
         state.entries.insert(
             number,
-            Entry { executor, generation, pid: None, leases: 0, is_draining: false, is_revoked: false, stopping: None },
+            Entry {
+                executor,
+                generation,
+                pid: None,
+                leases: 0,
+                is_draining: false,
+                is_revoked: false,
+                is_stopping: false,
+                countdown,
+            },
         );
         // The executor that this one succeeds should learn of it at once.
         _ = self.notes.send(None);
         Ok(number)
+    }
+
+    /// It has a thread of its own, which no listener can hold up. `told` closes when the executor has gone.
+    fn kill_if_slow(&self, number: u64, told: &mpsc::Receiver<()>) {
+        if told.recv().is_ok()
+            && told.recv_timeout(self.settings.stop_timeout).is_err()
+            && let Some(entry) = self.state().entries.get(&number)
+        {
+            entry.signal(Signal::KILL);
+        }
     }
 
     pub(super) fn leave(&self, seat: &Seat) {
@@ -160,7 +185,7 @@ impl Pool {
         let mut state = self.state();
         let entry = state.entries.remove(&number);
         state.chats.retain(|_, own| *own != number);
-        self.report(event(entry.is_some_and(|entry| entry.stopping.is_some())));
+        self.report(event(entry.is_some_and(|entry| entry.is_stopping)));
         self.gone.notify_all();
     }
 

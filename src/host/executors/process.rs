@@ -95,13 +95,13 @@ pub(super) fn supervise(pool: &Pool, Seat { executor, generation }: Seat, socket
     let stderr = Stderr::drain(child.stderr.take());
     if let Some(entry) = pool.state().entries.get_mut(&executor.number) {
         entry.pid = Some(pid);
-        if entry.stopping.is_some() {
+        if entry.is_stopping {
             entry.signal(Signal::TERM);
         }
     }
     if let Err(cause) = wait_for_socket(&child, &executor.socket, pool.settings.start_timeout) {
         _ = rustix::process::kill_process_group(Pid::from_child(&child), Signal::KILL);
-        let status = ending(&child, WaitIdOptions::empty()).unwrap_or_default();
+        let status = ending(Pid::from_child(&child), WaitIdOptions::empty()).unwrap_or_default();
         drop(socket);
         fail(Error::new(Code::StartFailed, format!("the executor {cause} ({status}); its stderr:\n{}", stderr.last())));
         _ = child.wait();
@@ -110,7 +110,7 @@ pub(super) fn supervise(pool: &Pool, Seat { executor, generation }: Seat, socket
     pool.report(Event::Started { generation: id, pid });
     _ = executor.started.set(Ok(pid));
 
-    let status = ending(&child, WaitIdOptions::empty()).unwrap_or_default();
+    let status = ending(Pid::from_child(&child), WaitIdOptions::empty()).unwrap_or_default();
     drop(socket);
     let stderr = stderr.last();
     pool.remove(executor.number, |was_told| {
@@ -127,7 +127,7 @@ pub(super) fn supervise(pool: &Pool, Seat { executor, generation }: Seat, socket
 fn wait_for_socket(child: &Child, socket: &Path, timeout: Duration) -> Result<(), String> {
     let started = Instant::now();
     while UnixStream::connect(socket).is_err() {
-        if ending(child, WaitIdOptions::NOHANG).is_some() {
+        if has_ended(child.id()) {
             return Err("ended before it listened".into());
         }
         if started.elapsed() > timeout {
@@ -138,10 +138,14 @@ fn wait_for_socket(child: &Child, socket: &Path, timeout: Duration) -> Result<()
     Ok(())
 }
 
+pub(super) fn has_ended(child: u32) -> bool {
+    Pid::from_raw(child as i32).and_then(|child| ending(child, WaitIdOptions::NOHANG)).is_some()
+}
+
 /// How the child ended, in words. It is not reaped.
-fn ending(child: &Child, options: WaitIdOptions) -> Option<String> {
+fn ending(child: Pid, options: WaitIdOptions) -> Option<String> {
     let options = options | WaitIdOptions::EXITED | WaitIdOptions::NOWAIT;
-    match rustix::io::retry_on_intr(|| rustix::process::waitid(WaitId::Pid(Pid::from_child(child)), options)) {
+    match rustix::io::retry_on_intr(|| rustix::process::waitid(WaitId::Pid(child), options)) {
         Ok(status) => status.map(|status| match status.terminating_signal() {
             Some(signal) => format!("signal {signal}"),
             None => format!("status {}", status.exit_status().unwrap_or_default()),
