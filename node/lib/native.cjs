@@ -44,7 +44,8 @@ function checked(call) {
 
 /** @param {import("../index.cjs").Expect} expect */
 function expectJson({ keys, ...others }) {
-  return JSON.stringify({ ...others, keys: keys?.map((key) => (key instanceof Uint8Array ? Buffer.from(key).toString() : key)) });
+  const asText = (/** @type {unknown} */ key) => (key instanceof Uint8Array ? Buffer.from(key).toString() : key);
+  return JSON.stringify({ ...others, keys: Array.isArray(keys) ? keys.map(asText) : keys });
 }
 
 /** @param {import("../index.cjs").Launch} launch */

@@ -10,8 +10,8 @@ class Registry {
   #batches = new Map();
 
   /** @param {{ store?: string }} [options] */
-  constructor({ store } = {}) {
-    this.#native = checked(() => new native.NativeRegistry(store));
+  constructor(options = {}) {
+    this.#native = checked(() => new native.NativeRegistry(JSON.stringify(options)));
   }
 
   /** @param {import("../index.cjs").Expect} [expect] @param {import("../index.cjs").Launch} [launch] */

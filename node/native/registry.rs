@@ -18,7 +18,8 @@ pub struct NativeRegistry {
 #[napi]
 impl NativeRegistry {
     #[napi(constructor)]
-    pub fn new(store: Option<String>) -> napi::Result<Self> {
+    pub fn new(options: String) -> napi::Result<Self> {
+        let request::Options { store } = request::parse(&options)?;
         let store = store.map_or_else(Store::from_env, |root| Ok(Store::new(root))).map_err(Failure::from)?;
         Ok(Self { registry: Arc::new(Registry::new(store)) })
     }

@@ -9,10 +9,16 @@ pub fn parse<T: DeserializeOwned>(json: &str) -> Result<T, Failure> {
     serde_json::from_str(json).map_err(Failure::usage)
 }
 
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Options {
+    pub store: Option<String>,
+}
+
 #[derive(Default, Deserialize)]
 #[serde(default, deny_unknown_fields, rename_all = "camelCase")]
 struct Expectations {
-    keys: Vec<String>,
+    keys: Option<Vec<String>>,
     sha256: Option<String>,
     manifest_sha256: Option<String>,
     sdk_rev: Option<String>,
@@ -22,7 +28,10 @@ struct Expectations {
 pub fn expect(json: &str) -> Result<Expect, Failure> {
     let Expectations { keys, sha256, manifest_sha256, sdk_rev, require } = parse(json)?;
     let mut expect = require.iter().fold(Expect::new(), Expect::require);
-    for key in keys {
+    if keys.as_ref().is_some_and(Vec::is_empty) {
+        return Err(Failure::usage("keys is empty, so nothing could be trusted; leave it out to check no signature"));
+    }
+    for key in keys.into_iter().flatten() {
         expect =
             expect.key(if key.contains("-----BEGIN") { PublicKey::from_pem(key) } else { PublicKey::from_file(key) }?);
     }

@@ -93,3 +93,10 @@ test("requests at once each get a lease of their own", async (t) => {
   kept?.release();
   assert.deepEqual(registry.live(), []);
 });
+
+test("a slip that would skip a check or change the store is refused", async (t) => {
+  const { registry, adopt } = world(t);
+  adopt("1", "int main(void) { return 0; }");
+  for (const keys of /** @type {any[]} */ ([[], "release.pub"])) await assert.rejects(registry.acquire({ keys }), { code: "usage" });
+  for (const options of /** @type {any[]} */ (["host", { stor: "host" }])) assert.throws(() => new Registry(options), { code: "usage" });
+});
