@@ -193,11 +193,11 @@ codes! {
     MetadataInvalid = "metadata-invalid", Refused, "The repository's metadata is damaged, mixed from two states, or signed by a key that it does not trust.",
         "Try again once an upload has ended, and check who can write to the server.";
     Revoked = "revoked", Refused, "The release was revoked.",
-        "Run `gateway-install update`, or use another artifact.";
+        "Publish a sound build if the channel has none. Hosts take it with `gateway-install update`.";
     KeyRetired = "key-retired", Refused, "The repository has retired that key.",
         "Use the repository's new release key.";
     ReleaseUnknown = "release-unknown", Usage, "The repository has no such release or channel.",
-        "See `gateway-install repo list`.";
+        "See `gateway-install repo list DIR` for what has been published.";
     DeltaCorrupt = "delta-corrupt", Refused, "A delta is damaged. `update` takes the bundle instead.",
         "Upload the repository's `targets/` again.";
     InUse = "in-use", Refused, "The artifact is current, or something uses it.",
@@ -229,5 +229,5 @@ codes! {
     FileRepeated = "file-repeated", Refused, "An archive holds one path twice.",
         "Make the archive again.";
     Absent = "absent", Absent, "Nothing is installed, and no digest or revision was named.",
-        "Install with `gateway-install --sdk-rev X`.";
+        "Follow a repository with `gateway-install update`, or build with `gateway-install --sdk-rev X`.";
 }

@@ -83,6 +83,11 @@ fn follow(
 ) -> Result<Outcome> {
     let index = &connection.published.index;
     let current = writer.store.current().unwrap_or_default().and_then(|id| writer.store.record(&id).ok());
+    if let Some(current) = &current
+        && let Some(reason) = index.revoked_manifests().get(&current.sha256)
+    {
+        writer.progress().say(&format!("The current artifact, {}, was revoked: {reason}", current.manifest.label()));
+    }
     let choice = index.choose(
         &subscription.channel,
         &Host { percentile: subscription::percentile(writer)?, current: current.as_ref() },
@@ -96,7 +101,7 @@ fn follow(
         subscription.write(writer)?;
     }
     let Some(Choice { step, release, bundle }) = choice else {
-        return Ok(Outcome::Left(format!("No release in the channel {} admits this host yet", subscription.channel)));
+        return Ok(Outcome::Left(format!("No sound release in the channel {} admits this host", subscription.channel)));
     };
     let current_manifest =
         current.map(|record| record.sha256).filter(|manifest| !index.revoked_manifests().contains_key(manifest));

@@ -101,10 +101,13 @@ impl Collector<'_> {
         let latest_waiting: HashMap<String, ArtifactId> =
             store.waiting()?.into_iter().filter_map(|id| Some((store.record(&id).ok()?.manifest.target, id))).collect();
         let mut unwanted = Vec::new();
-        for (id, place) in ids.iter().zip(0..) {
+        // A revoked artifact can't be gone back to, so it takes none of the places.
+        let mut places = 0..;
+        for id in &ids {
+            let place = if store.is_revoked(id) && Some(id) != current.as_ref() { None } else { places.next() };
             let reason = if Some(id) == current.as_ref() {
                 "current"
-            } else if place <= self.policy.keep && history.age(id).is_some() {
+            } else if place.is_some_and(|place| place <= self.policy.keep) && history.age(id).is_some() {
                 "recently current"
             } else if self.policy.keep > 0 && Some(id) == fallback {
                 "the next rollback leads to it"

@@ -20,7 +20,7 @@ status 4
 -- stdout
 -- stderr
 error[absent]: nothing is installed in ROOT/store
-hint: Install with `gateway-install --sdk-rev X`.
+hint: Follow a repository with `gateway-install update`, or build with `gateway-install --sdk-rev X`.
 
 "]]
     );

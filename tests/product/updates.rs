@@ -235,3 +235,19 @@ fn nobody_builds_twice() {
     assert_eq!(world.ok("--store follower --sdk-rev v1")["built"], true);
     assert_eq!(world.ok("--store other --sdk-rev v1 --repo missing --key root.pub")["built"], true);
 }
+
+#[test]
+fn a_revocation_is_told_and_gc_keeps_no_place_for_it() {
+    let world = world_following();
+    publish_revision(&world, "2", "");
+    let bad = world.ok("update");
+    world.ok("repo revoke www 2 --sign release.key --reason leaks");
+    for command in ["update --check", "update"] {
+        assert_has(
+            &String::from_utf8_lossy(&world.command(command).output().unwrap().stderr),
+            "was revoked: release 2, leaks",
+        );
+    }
+    world.ok("gc");
+    assert!(!path_of(&bad, "path").exists());
+}
