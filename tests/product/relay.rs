@@ -2,7 +2,7 @@
 
 use crate::harness::*;
 use rustix::process::{Pid, Signal, kill_process};
-use std::os::unix::process::ExitStatusExt;
+use std::{os::unix::process::ExitStatusExt, process::Stdio};
 
 const RELAY: &str = "relay --catalog models.json";
 
@@ -56,8 +56,9 @@ fn our_own_failures_have_the_statuses_of_exec() {
 #[test]
 fn a_host_that_has_stopped_reading_can_still_end_it() {
     let world = world_with_executor("yes 1 | head -c 100000; touch filled; exec sleep 60");
-    let mut host = Peer::start(&mut world.command(RELAY));
+    let mut host = world.command(RELAY).stdin(Stdio::null()).stdout(Stdio::piped()).spawn().unwrap();
     wait_until("the pipe is full", || world.path("filled").exists());
-    kill_process(Pid::from_child(&host.child), Signal::TERM).unwrap();
-    wait_until("the relay has ended", || host.child.try_wait().unwrap().is_some());
+    kill_process(Pid::from_child(&host), Signal::TERM).unwrap();
+    wait_until("the relay has ended", || host.try_wait().unwrap().is_some());
+    assert_eq!(host.wait().unwrap().signal(), Some(Signal::TERM.as_raw()));
 }
