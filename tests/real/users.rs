@@ -44,18 +44,22 @@ fn a_user_who_is_not_root_can_install_restore_and_collect() {
     assert_eq!(world.sh("ls nobody/store/artifacts | wc -l; ls -A nobody/store/staging"), "1\n");
 }
 
-#[test]
-fn gc_in_another_container_spares_an_executor_that_it_cannot_see() {
-    let world = World::new();
-    let old = world.adopt_c("1", WAITS);
-    let mut executor = Peer::start(&mut world.command("exec"));
+/// `old` must stay for as long as `executor` runs it, and no longer.
+fn check_spared_by_another_container(world: &World, old: &serde_json::Value, mut executor: Peer) {
     executor.hear();
     world.adopt("2");
     let collect = || world.sh("unshare --pid --fork --mount-proc gateway-install gc --keep 0");
     assert_has(&collect(), "in use by another process");
     drop(executor);
     collect();
-    assert!(!path_of(&old, "path").exists());
+    assert!(!path_of(old, "path").exists());
+}
+
+#[test]
+fn gc_in_another_container_spares_an_executor_that_it_cannot_see() {
+    let world = World::new();
+    let old = world.adopt_c("1", WAITS);
+    check_spared_by_another_container(&world, &old, Peer::start(&mut world.command("exec")));
 }
 
 #[test]
@@ -76,14 +80,8 @@ fn without_proc_a_native_executable_takes_the_portable_path() {
 fn gc_in_another_container_spares_a_script_too() {
     let world = World::new();
     let old = world.adopt("1");
-    let mut executor = Peer::start(world.command("exec -- sh -c").arg("echo 1; read line"));
-    executor.hear();
-    world.adopt("2");
-    let collect = || world.sh("unshare --pid --fork --mount-proc gateway-install gc --keep 0");
-    assert_has(&collect(), "in use by another process");
-    drop(executor);
-    collect();
-    assert!(!path_of(&old, "path").exists());
+    let executor = Peer::start(world.command("exec -- sh -c").arg("echo 1; read line"));
+    check_spared_by_another_container(&world, &old, executor);
 }
 
 #[test]
