@@ -1,7 +1,7 @@
 //! Pinning, building and probing.
 
 use crate::{
-    harness::{outside::*, *},
+    harness::{fleet::init_repository, outside::*, *},
     table::*,
 };
 
@@ -27,11 +27,21 @@ pub fn probe() {
         "--store fresh --sdk-rev sample",
         &[],
     );
+    init_repository(&world);
+    world.ok("export --sign release.key --out sdk.tar.zst");
+    world.ok("repo publish www sdk.tar.zst --sign release.key");
+    Case { world: &world, rounds: 5, prepare: &clear }.compare(
+        "install of the sample from a repository",
+        "--store fresh --sdk-rev sample --repo www --key root.pub",
+        &[("building it", "gateway-install -q --store fresh --sdk-rev sample")],
+    );
     Case::new(&world, 5).compare("`verify --rebuild`, the sample", "verify --rebuild", &[]);
 }
 
+const BY_HAND: &str = "git clone, apply, cargo update";
+
 pub fn pin() {
-    for (files, rounds) in [(6000, 7), (60_000, 3)] {
+    for (files, rounds) in [(400, 11), (6000, 7), (60_000, 3)] {
         let world = World::new();
         generate_workspace(&world, 135, files);
         let mut patches = String::new();
@@ -47,34 +57,47 @@ pub fn pin() {
         world.release("v2", &[]);
         world.sh("git -C upstream gc -q");
 
-        let clear = || _ = world.sh("rm -rf work; sync");
-        let case = Case { world: &world, rounds, prepare: &clear };
         let by_hand = |tag: &str, rest: &str| {
             format!(
                 "sh git -c advice.detachedHead=false clone -q -b {tag} upstream work; cd work; git apply ../?.patch; {rest}"
             )
         };
         let repair = "cd sdk; cargo update -q --offline --workspace";
-        case.compare(
+        let as_new = || _ = world.sh("rm -rf work store manifests patches; sync");
+        Case { world: &world, rounds, prepare: &as_new }.compare(
             &format!("`pin`, {files} files"),
             &format!("pin --sdk-rev v1 --source upstream{patches}"),
-            &[("git clone, apply, cargo update", &by_hand("v1", repair))],
+            &[(BY_HAND, &by_hand("v1", repair))],
         );
-        case.compare(
-            &format!("`pin --like --check`, {files} files"),
-            "pin --sdk-rev v2 --like v1 --check",
-            &[("git clone, apply, cargo update", &by_hand("v2", repair))],
-        );
-        case.compare(
-            &format!("`checkout`, {files} files"),
-            "checkout --sdk-rev v1 work",
-            &[("git clone, apply, cargo update", &by_hand("v1", repair))],
-        );
-        case.compare(&format!("`diff` of two pins, {files} files"), "diff v1 v1", &[]);
+        // The store has seen the pinned release, and never the next one.
+        world.sh("mkdir pinned; cp -a store manifests patches pinned");
+        let as_pinned = || _ = world.sh("rm -rf work store manifests patches; cp -a pinned/* .; sync");
+        let case = Case { world: &world, rounds, prepare: &as_pinned };
+        for (name, args, tag) in [
+            ("pin --like --check", "pin --sdk-rev v2 --like v1 --check", "v2"),
+            ("pin --like --latest --replace", "pin --like v1 --latest --replace", "v2"),
+            ("checkout", "checkout --sdk-rev v1 work", "v1"),
+        ] {
+            case.compare(&format!("`{name}`, {files} files"), args, &[(BY_HAND, &by_hand(tag, repair))]);
+        }
+        if files <= 6000 {
+            review(&world, files);
+        }
         if files == 6000 {
             outdated(&world);
         }
     }
+}
+
+/// `v1` is pinned and checked out in `work`, and stays the only pin.
+fn review(world: &World, files: usize) {
+    let case = Case::new(world, 7);
+    case.compare(&format!("`pin --from-checkout`, {files} files"), "pin --sdk-rev v1 --from-checkout work", &[]);
+    let pin_next = || _ = world.ok("pin --sdk-rev v2 --like v1");
+    pin_next();
+    case.compare(&format!("`diff` of two pins, {files} files"), "diff v1 v2", &[]);
+    case.compare(&format!("`list`, {files} files"), "list", &[]);
+    Case { prepare: &pin_next, ..case }.compare(&format!("`unpin`, {files} files"), "unpin v2", &[]);
 }
 
 /// Each release changes a hundredth of the files, and some of those that the patches touch.
@@ -101,11 +124,14 @@ pub fn build() {
     world.ok("pin --sdk-rev 1.59.0 --source crate:just");
     world.ok("checkout --sdk-rev 1.59.0 work");
     world.sh("cd work; cargo fetch -q --locked");
-    let clear = || _ = world.sh("rm -rf store/artifacts store/current store/cache/build-dirs work/target; sync");
-    let install = || run(&mut world.command("-q --sdk-rev 1.59.0"));
-    let bare = || run(&mut command(&world, "sh cd work; cargo build -q --release --locked"));
-    let times = medians(3, &clear, &[&bare, &install]);
-    row("install of `just`, cold", times[1], "", Some(("`cargo build --release --locked`", times[0])));
+    // Both sides have the downloads, and nothing that is compiled.
+    world.sh("cp -a store pinned");
+    let clear = || _ = world.sh("rm -rf store work/target; cp -a pinned store; sync");
+    Case { world: &world, rounds: 3, prepare: &clear }.compare_slow(
+        "install of `just`, cold",
+        "--sdk-rev 1.59.0",
+        &[("`cargo build --release --locked`", "sh cd work; cargo build -q --release --locked")],
+    );
 }
 
 /// Each release is installed in a store that has built the one before it.
@@ -118,23 +144,16 @@ pub fn upgrade() {
         world.ok(&format!("pin --sdk-rev {release} --source crate:{CRATE}"));
         world.ok(&format!("checkout --sdk-rev {release} {release}"));
         world.sh(&format!("cd {release}; cargo fetch -q --locked"));
-        let install = || run(&mut world.command(&format!("-q --sdk-rev {release}")));
+        let install = format!("--sdk-rev {release}");
         let Some(change) = change else {
-            install();
+            world.ok(&install);
             continue;
         };
-        let theirs = || {
-            run(&mut command(
-                &world,
-                &format!("sh cargo install -q --locked --root root {CRATE}@{release} 2>/dev/null"),
-            ))
-        };
-        let times = medians(1, &|| _ = world.sh("sync"), &[&theirs, &install]);
-        row(
+        let theirs = format!("sh cargo install -q --locked --root root {CRATE}@{release} 2>/dev/null");
+        Case { world: &world, rounds: 1, prepare: &|| _ = world.sh("sync") }.compare_slow(
             &format!("install of {CRATE} {release}, which {change}"),
-            times[1],
-            "",
-            Some(("`cargo install --locked`", times[0])),
+            &install,
+            &[("`cargo install --locked`", &theirs)],
         );
     }
 }

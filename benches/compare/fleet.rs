@@ -2,40 +2,33 @@
 
 use crate::{
     harness::{fleet::init_repository, outside::*, *},
+    inputs::adopt_package,
     table::*,
 };
 use serde_json::json;
-use std::time::Instant;
 
 const OLD: &str = "0.177.3";
 const NEW: &str = "0.177.4";
-
-fn timed(world: &World, case: &str, args: &str) {
-    let started = Instant::now();
-    run(&mut command(world, &format!("/usr/bin/time -f %M -o peak gateway-install -q {args}")));
-    row(case, started.elapsed().as_secs_f64() * 1000.0, &peak_memory(world), None);
-}
 
 pub fn fleet() {
     let world = World::new();
     init_repository(&world);
     let nginx = Nginx::start(&world);
-    let adopt = |version: &str| {
-        succeeds(
-            world
-                .json(&format!("--store ci adopt --bin bin/codex --sdk-rev {version}"))
-                .arg(input(&format!("codex-{version}"))),
-        )
-    };
+    let once = Case::new(&world, 1);
     let follow = format!("update --repo {} --key root.pub", nginx.url);
-    adopt(OLD);
-    timed(&world, "`export --fast`, the package", "--store ci export --sign release.key --out old.tar.zst --fast");
+    adopt_package(&world, OLD);
+    once.compare_slow(
+        "`export --fast`, the package",
+        "--store ci export --sign release.key --out old.tar.zst --fast",
+        &[],
+    );
     world.ok("repo publish www old.tar.zst --sign release.key");
     world.ok(&format!("--store old {follow}"));
-    adopt(NEW);
-    timed(&world, "`export`, the package", "--store ci export --sign release.key --out new.tar.zst");
-    timed(&world, "`repo publish` with one delta", "repo publish www new.tar.zst --sign release.key");
+    adopt_package(&world, NEW);
+    once.compare_slow("`export`, the package", "--store ci export --sign release.key --out new.tar.zst", &[]);
+    once.compare_slow("`repo publish` with one delta", "repo publish www new.tar.zst --sign release.key", &[]);
 
+    world.sh("cp new.tar.zst www");
     write_dotslash_file(&world, &nginx.url);
     for (what, pattern) in
         [("bundle", "new.tar.zst"), ("delta", "www/targets/*.delta"), ("`zstd -9`", "www/plain.tar.zst")]
@@ -46,19 +39,25 @@ pub fn fleet() {
     let dotslash = [("DotSlash", "./dotslash -- fetch sdk.dotslash")];
     let empty = || _ = world.sh("rm -rf host user/.cache; sync");
     let on_old = || _ = world.sh("rm -rf host user/.cache; cp -a old host; sync");
-    Case { world: &world, rounds: 5, prepare: &empty }.compare(
+    Case { world: &world, rounds: 9, prepare: &empty }.compare(
         "first `update`, loopback",
         &format!("--store host {follow}"),
         &dotslash,
     );
 
+    Case { world: &world, rounds: 9, prepare: &empty }.compare(
+        "install `--from` a URL, loopback",
+        &format!("--store host --sdk-rev {NEW} --from {}/new.tar.zst --key release.pub", nginx.url),
+        &dotslash,
+    );
+
     world.sh("tc qdisc add dev lo root tbf rate 100mbit burst 256kb latency 200ms");
-    Case { world: &world, rounds: 1, prepare: &empty }.compare(
+    Case { world: &world, rounds: 3, prepare: &empty }.compare_slow(
         "first `update`, 100 Mbit/s",
         &format!("--store host {follow}"),
         &dotslash,
     );
-    Case { world: &world, rounds: 1, prepare: &on_old }.compare(
+    Case { world: &world, rounds: 3, prepare: &on_old }.compare_slow(
         "`update` by a delta, 100 Mbit/s",
         "--store host update",
         &dotslash,

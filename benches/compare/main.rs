@@ -5,11 +5,14 @@ mod harness;
 
 mod authoring;
 mod fleet;
-mod hosting;
+mod inputs;
+mod launching;
 mod node;
 mod relay;
 mod releasing;
+mod repository;
 mod table;
+mod verifying;
 
 fn main() {
     for part in std::env::args().skip(1).filter(|arg| !arg.starts_with('-')) {
@@ -21,11 +24,13 @@ fn main() {
             "{part} must run in a loopback-only network namespace"
         );
         match &*part {
-            "verify" => hosting::verify(),
-            "scale" => hosting::scale(),
-            "launch" => hosting::launch(),
+            "verify" => verifying::verify(),
+            "scale" => verifying::scale(),
+            "launch" => launching::launch(),
+            launching::SHARED_HOST => launching::shared_host(),
             "release" => releasing::release(),
             "fleet" => fleet::fleet(),
+            "repository" => repository::repository(),
             "node" => node::node(),
             "relay" => relay::relay(),
             "upkeep" => releasing::upkeep(),

@@ -1,16 +1,38 @@
 //! What `relay` adds to a message, beside `exec`. The executor is `cat`, so each line makes both crossings.
 
 use crate::{harness::*, table::*};
-use serde_json::json;
+use gateway_install::{Catalog, Relay};
+use serde_json::{Value, json};
 use std::cell::RefCell;
 
-fn peak(peer: &Peer) -> String {
-    let status = std::fs::read_to_string(format!("/proc/{}/status", peer.child.id())).unwrap();
-    let kibibytes = status.lines().find_map(|line| line.strip_prefix("VmHWM:")?.split_whitespace().next());
-    format!("{:.1} MB", kibibytes.unwrap().parse::<f64>().unwrap() * 1024.0 / 1e6)
+pub fn relay() {
+    library();
+    command_line();
 }
 
-pub fn relay() {
+fn delta_of(size: usize) -> String {
+    json!({ "method": "item/agentMessage/delta", "params": { "delta": "x".repeat(size) } }).to_string()
+}
+
+fn library() {
+    for count in [10, 1000] {
+        let instructions = "Be helpful. ".repeat(1000);
+        let row = |index| json!({ "slug": format!("model-{index}"), "context_window": 200_000, "base_instructions": instructions });
+        let text = json!({ "models": (0..count).map(row).collect::<Vec<_>>() }).to_string();
+        let parse = || drop(serde_json::from_str::<Value>(&text).unwrap());
+        let read = || drop(Catalog::from_json(&text).unwrap());
+        compare_call(&format!("`Catalog::from_json`, {count} models"), 31, &read, &[("a whole parse", &parse)]);
+    }
+    let relay = RefCell::new(Relay::new(Catalog::from_json(r#"{"models": []}"#).unwrap(), &[]));
+    for size in [200, 2_000_000] {
+        let line = delta_of(size);
+        let parse = || drop(serde_json::from_str::<Value>(&line).unwrap());
+        let pass = || drop(relay.borrow_mut().executor_sent(line.as_bytes()));
+        compare_call(&format!("`Relay::executor_sent`, {size} bytes"), 1001, &pass, &[("a whole parse", &parse)]);
+    }
+}
+
+fn command_line() {
     let world = World::new();
     world.write("models.json", r#"{"models": []}"#);
     world.script("built/sdk", "exec cat");
@@ -18,11 +40,11 @@ pub fn relay() {
     let [relayed, bare] =
         ["relay --catalog models.json", "exec"].map(|args| RefCell::new(Peer::start(&mut world.command(args))));
     for size in [200, 20_000] {
-        let line = json!({ "method": "item/agentMessage/delta", "params": { "delta": "x".repeat(size) } }).to_string();
+        let line = delta_of(size);
         let echo = |peer: &RefCell<Peer>| drop(peer.borrow_mut().say(&line));
         let times = medians(20_000, &|| {}, &[&|| echo(&relayed), &|| echo(&bare)]);
         let case = format!("`relay`, there and back, {size} bytes, 20,000 times");
-        row(&case, times[0], &peak(&relayed.borrow()), Some(("`exec`", times[1])));
+        row(&case, times[0], &peak_of(relayed.borrow().child.id()), Some(("`exec`", times[1])));
     }
     let mut chat = 0;
     for count in [1000, 100_000] {
@@ -38,6 +60,11 @@ pub fn relay() {
             }
         }
         let each = started.elapsed().as_secs_f64() * 1000.0 / f64::from(count);
-        row(&format!("`relay`, a chat opened and closed, {count} times"), each, &peak(&relayed.borrow()), None);
+        row(
+            &format!("`relay`, a chat opened and closed, {count} times"),
+            each,
+            &peak_of(relayed.borrow().child.id()),
+            None,
+        );
     }
 }

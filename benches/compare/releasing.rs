@@ -1,6 +1,6 @@
 //! Getting an artifact onto hosts, and looking after a store.
 
-use crate::{harness::*, hosting::adopt_executable, table::*};
+use crate::{harness::*, inputs::adopt_executable, table::*};
 use gateway_install::{Expect, verify_bundle, verify_directory};
 
 pub fn release() {
@@ -8,7 +8,7 @@ pub fn release() {
         let world = World::new();
         adopt_executable(&world, shape);
         world.ok("keygen release");
-        world.ok("export --sign release.key --out www/sdk.tar.zst");
+        world.ok("export --sign release.key --out www/sdk.tar.zst --fast");
         let clear = || _ = world.sh("rm -rf host copy; sync");
         let cold = Case { world: &world, rounds, prepare: &clear };
         let by_hand = "sh cp -R dist copy; openssl dgst -sha256 copy/sdk; sync copy/sdk";
@@ -28,13 +28,10 @@ pub fn release() {
         warm.compare(&format!("`verify DIR`, {size}"), "verify store/current", &[("OpenSSL", openssl)]);
         let bundle = || drop(verify_bundle(world.path("www/sdk.tar.zst"), &Expect::new()).unwrap());
         let directory = || drop(verify_directory(world.path("store/current"), &Expect::new()).unwrap());
-        let times = medians(
-            rounds,
-            &|| {},
-            &[&bundle, &|| run(&mut command(&world, unpack)), &directory, &|| run(&mut command(&world, openssl))],
-        );
-        row(&format!("`verify_bundle`, {size}"), times[0], "", Some(("zstd into OpenSSL", times[1])));
-        row(&format!("`verify_directory`, {size}"), times[2], "", Some(("OpenSSL", times[3])));
+        let unpacking = || run(&mut command(&world, unpack));
+        compare_call(&format!("`verify_bundle`, {size}"), rounds, &bundle, &[("zstd into OpenSSL", &unpacking)]);
+        let hashing = || run(&mut command(&world, openssl));
+        compare_call(&format!("`verify_directory`, {size}"), rounds, &directory, &[("OpenSSL", &hashing)]);
     }
 }
 
@@ -42,8 +39,12 @@ pub fn upkeep() {
     for count in [2, 200] {
         let world = World::new();
         let adopted: Vec<_> = (0..count).map(|revision| world.adopt(&revision.to_string())).collect();
-        let [oldest, newest] = [0, count - 1].map(|index| format!("use {}", text(&adopted[index], "sha256")));
         Case::new(&world, 31).compare(&format!("`status`, {count} artifacts"), "status", &[]);
+        Case::new(&world, 31).compare(&format!("`log`, {count} artifacts"), "log", &[]);
+        let [old_sha256, new_sha256] = [0, count - 1].map(|index| text(&adopted[index], "sha256"));
+        let difference = format!("diff {old_sha256} {new_sha256}");
+        Case::new(&world, 31).compare(&format!("`diff` of two artifacts among {count}"), &difference, &[]);
+        let [oldest, newest] = [old_sha256, new_sha256].map(|sha256| format!("use {sha256}"));
         let forward = || _ = world.ok(&newest);
         let switching = Case { world: &world, rounds: 31, prepare: &forward };
         switching.compare(&format!("`use`, {count} artifacts"), &oldest, &[]);
@@ -53,11 +54,17 @@ pub fn upkeep() {
             "rollback",
             &[],
         );
+        world.ok(&oldest);
         let refill = || _ = world.sh("rm -rf copy; cp -a store copy; sync");
         Case { world: &world, rounds: 7, prepare: &refill }.compare(
             &format!("`gc --keep 0`, {count} artifacts"),
             "--store copy gc --keep 0",
             &[("`rm -rf`", "rm -rf copy/artifacts")],
+        );
+        Case { world: &world, rounds: 7, prepare: &refill }.compare(
+            &format!("`remove`, {count} artifacts"),
+            &format!("--store copy remove {new_sha256}"),
+            &[],
         );
     }
     let world = World::new();

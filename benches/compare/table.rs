@@ -1,12 +1,17 @@
-//! Timing two things in turns, and printing the row.
+//! Timing things in turns, and printing their rows.
 
 use crate::harness::World;
 use std::{
+    cell::RefCell,
+    fs,
     process::{Command, Stdio},
     time::Instant,
 };
 
 pub type Action<'a> = &'a dyn Fn();
+
+/// Writes the peak memory of the command after it to the file `peak`.
+const WITH_PEAK: &str = "/usr/bin/time -f %M -o peak";
 
 pub fn run(command: &mut Command) {
     let status = command.stdout(Stdio::null()).status().unwrap();
@@ -29,6 +34,7 @@ pub fn medians(rounds: usize, prepare: Action, actions: &[Action]) -> Vec<f64> {
 
 fn duration(milliseconds: f64) -> String {
     match milliseconds {
+        ..0.1 => format!("{:.1} µs", milliseconds * 1000.0),
         ..10.0 => format!("{milliseconds:.2} ms"),
         ..100.0 => format!("{milliseconds:.1} ms"),
         ..10_000.0 => format!("{milliseconds:.0} ms"),
@@ -42,6 +48,16 @@ pub fn row(case: &str, ours: f64, memory: &str, other: Option<(&str, f64)>) {
     println!("| {case} | {} | {memory} | {theirs} |", duration(ours));
 }
 
+/// `times` has ours first, and then one for each of `others`.
+fn rows(case: &str, times: &[f64], memory: &str, others: &[&str]) {
+    if others.is_empty() {
+        row(case, times[0], memory, None);
+    }
+    for (name, time) in others.iter().zip(&times[1..]) {
+        row(case, times[0], memory, Some((name, *time)));
+    }
+}
+
 /// Words are cut at spaces, unless the text starts with `sh `.
 pub fn command(world: &World, text: &str) -> Command {
     let words: Vec<&str> =
@@ -53,14 +69,31 @@ pub fn command(world: &World, text: &str) -> Command {
     command
 }
 
-/// What GNU time has written to `peak`.
-pub fn peak_memory(world: &World) -> String {
-    format!("{:.0} MB", world.read("peak").trim().parse::<f64>().unwrap() * 1024.0 / 1e6)
+fn megabytes(kibibytes: &str) -> String {
+    format!("{:.0} MB", kibibytes.trim().parse::<f64>().unwrap() * 1024.0 / 1e6)
+}
+
+/// The most memory that a running process has had. `pid` may be `self`.
+pub fn peak_of(pid: impl std::fmt::Display) -> String {
+    let status = fs::read_to_string(format!("/proc/{pid}/status")).unwrap();
+    megabytes(status.lines().find_map(|line| line.strip_prefix("VmHWM:")?.split_whitespace().next()).unwrap())
+}
+
+/// Times a library call beside each `(name, action)`. Its memory is the peak of this whole process during one call.
+pub fn compare_call(case: &str, rounds: usize, ours: Action, others: &[(&str, Action)]) {
+    const RESET_PEAK: &str = "5";
+    fs::write("/proc/self/clear_refs", RESET_PEAK).unwrap();
+    ours();
+    let memory = peak_of("self");
+    let (names, mut actions): (Vec<&str>, Vec<Action>) = others.iter().copied().unzip();
+    actions.insert(0, ours);
+    rows(case, &medians(rounds, &|| {}, &actions), &memory, &names);
 }
 
 pub struct Case<'a> {
     pub world: &'a World,
     pub rounds: usize,
+    /// Runs before each side's turn, and is not timed.
     pub prepare: Action<'a>,
 }
 
@@ -71,23 +104,33 @@ impl<'a> Case<'a> {
 
     /// One row for each `(name, command)` that `args` of ours is compared with.
     pub fn compare(&self, case: &str, args: &str, others: &[(&str, &str)]) {
-        let world = self.world;
+        let times = self.time(self.world.command(&format!("-q {args}")), others);
+        // This comes last, so that it warms nothing for our side alone.
         (self.prepare)();
-        run(&mut command(world, &format!("/usr/bin/time -f %M -o peak gateway-install -q {args}")));
-        let memory = peak_memory(world);
+        run(&mut self.with_peak(args));
+        self.print(case, &times, others);
+    }
 
-        let commands = [world.command(&format!("-q {args}"))]
-            .into_iter()
-            .chain(others.iter().map(|(_, text)| command(world, text)));
+    /// The same for a command that takes seconds. GNU time runs in each round, which then costs nothing to speak of.
+    pub fn compare_slow(&self, case: &str, args: &str, others: &[(&str, &str)]) {
+        self.print(case, &self.time(self.with_peak(args), others), others);
+    }
+
+    fn with_peak(&self, args: &str) -> Command {
+        command(self.world, &format!("{WITH_PEAK} gateway-install -q {args}"))
+    }
+
+    fn time(&self, ours: Command, others: &[(&str, &str)]) -> Vec<f64> {
+        let mut commands = vec![ours];
+        commands.extend(others.iter().map(|(_, text)| command(self.world, text)));
         let runners: Vec<_> =
-            commands.map(std::cell::RefCell::new).map(|command| move || run(&mut command.borrow_mut())).collect();
-        let times =
-            medians(self.rounds, self.prepare, &runners.iter().map(|runner| runner as Action).collect::<Vec<_>>());
-        if others.is_empty() {
-            row(case, times[0], &memory, None);
-        }
-        for ((name, _), time) in others.iter().zip(&times[1..]) {
-            row(case, times[0], &memory, Some((name, *time)));
-        }
+            commands.into_iter().map(RefCell::new).map(|command| move || run(&mut command.borrow_mut())).collect();
+        let actions: Vec<Action> = runners.iter().map(|runner| runner as Action).collect();
+        medians(self.rounds, self.prepare, &actions)
+    }
+
+    fn print(&self, case: &str, times: &[f64], others: &[(&str, &str)]) {
+        let names: Vec<&str> = others.iter().map(|(name, _)| *name).collect();
+        rows(case, times, &megabytes(&self.world.read("peak")), &names);
     }
 }

@@ -3,9 +3,9 @@
 import { spawn } from "node:child_process";
 import { createHash } from "node:crypto";
 import { once } from "node:events";
-import { createReadStream, readdirSync, statSync } from "node:fs";
+import { createReadStream, readdirSync, readFileSync, statSync, writeFileSync } from "node:fs";
 import { pipeline } from "node:stream/promises";
-import { Registry } from "gateway-install";
+import { Catalog, Registry } from "gateway-install";
 
 const [key, home] = process.argv.slice(2);
 const expect = { keys: [key] };
@@ -28,10 +28,25 @@ async function medians(rounds, actions) {
   return times.map(median);
 }
 
-/** @param {string} name @param {number} ours @param {string} [other] @param {number} [theirs] */
-function row(name, ours, other, theirs) {
-  const compared = theirs === undefined ? " | | " : `${other} | ${theirs.toFixed(2)} ms | ${(theirs / ours).toFixed(2)}`;
-  console.log(`| Node: ${name} | ${ours.toFixed(2)} ms | | ${compared} |`);
+/** @param {number} milliseconds */
+const duration = (milliseconds) => (milliseconds < 0.1 ? `${(milliseconds * 1000).toFixed(1)} µs` : `${milliseconds.toPrecision(3)} ms`);
+
+/** The peak memory of this whole process during one run of `action`. @param {() => Promise<unknown>} action */
+async function peakDuring(action) {
+  const RESET_PEAK = "5";
+  writeFileSync("/proc/self/clear_refs", RESET_PEAK);
+  await action();
+  const kibibytes = Number(/VmHWM:\s*(\d+)/.exec(readFileSync("/proc/self/status", "utf8"))?.[1]);
+  return `${((kibibytes * 1024) / 1e6).toFixed(0)} MB`;
+}
+
+/** Prints one row. @param {string} name @param {number} rounds @param {() => Promise<unknown>} action
+ * @param {string} [other] @param {() => Promise<unknown>} [otherAction] */
+async function compare(name, rounds, action, other, otherAction) {
+  const memory = await peakDuring(action);
+  const [ours, theirs] = await medians(rounds, otherAction ? [action, otherAction] : [action]);
+  const compared = theirs === undefined ? " | | " : `${other} | ${duration(theirs)} | ${(theirs / ours).toFixed(2)}`;
+  console.log(`| Node: ${name} | ${duration(ours)} | ${memory} | ${compared} |`);
 }
 
 /** @param {number} count */
@@ -47,9 +62,9 @@ const paths = readdirSync(generation.path, { recursive: true }).map((name) => `$
 const files = paths.filter((path) => statSync(path).isFile());
 const stream = () => Promise.all(files.map((path) => pipeline(createReadStream(path, { highWaterMark: 1 << 20 }), createHash("sha256"))));
 
-const [one, forty, streamed] = await medians(9, [() => acquireAtOnce(1), () => acquireAtOnce(40), stream]);
-row("first `acquire`, the package", one, "`node:crypto`, streaming", streamed);
-row("40 `acquire` at once", forty, "one", one);
+await compare("first `acquire`", 15, () => acquireAtOnce(1), "`node:crypto`, streaming", stream);
+await compare("40 `acquire` at once", 15, () => acquireAtOnce(40), "one", () => acquireAtOnce(1));
+await compare("`peek`", 301, () => registry.peek(expect));
 
 /** The time until the caller has its child. @param {() => import("node:child_process").ChildProcess | Promise<import("node:child_process").ChildProcess>} start */
 async function untilStarted(start) {
@@ -61,8 +76,7 @@ async function untilStarted(start) {
 }
 const bare = () => spawn(generation.executable, ["--version"], { stdio: "ignore", env: { ...process.env, CODEX_HOME: home } });
 const verified = () => generation.spawn({ stdio: "ignore" });
-const [ours, theirs] = await medians(101, [() => untilStarted(verified), () => untilStarted(bare)]);
-row("a further `spawn`", ours, "bare spawn", theirs);
+await compare("a further `spawn`", 101, () => untilStarted(verified), "bare spawn", () => untilStarted(bare));
 
 /** The longest that the event loop is held during `action`. @param {() => Promise<unknown>} action */
 async function longestHold(action) {
@@ -77,13 +91,18 @@ async function longestHold(action) {
   return longest;
 }
 const acquireAndSpawn = () => acquireAtOnce(40).then(() => untilStarted(verified));
-const [held, heldBare] = await medians(9, [() => longestHold(acquireAndSpawn), () => longestHold(() => untilStarted(bare))]);
-row("longest hold of the event loop, 40 `acquire` and a `spawn`", held, "bare spawn", heldBare);
+const bareHold = () => longestHold(() => untilStarted(bare));
+await compare("longest hold of the event loop, 40 `acquire` and a `spawn`", 15, () => longestHold(acquireAndSpawn), "bare spawn", bareHold);
 
 const executors = registry.share(expect, { args: ["app-server", "--strict-config"], home });
 await executors.lease("first");
 let chats = 0;
-const [known, fresh] = await medians(301, [async () => (await executors.lease("first"))?.release(), async () => (await executors.lease(`${chats++}`))?.release()]);
-row("a lease on a live executor", known);
-row("the same for a new chat", fresh);
+await compare("`lease`, a known chat", 301, async () => (await executors.lease("first"))?.release());
+await compare("`lease`, a new chat", 301, async () => (await executors.lease(`${chats++}`))?.release());
 await executors.close();
+
+const relay = new Catalog('{"models": []}').relay({ capabilities: [], toExecutor() {}, toHost() {} });
+for (const size of [200, 2_000_000]) {
+  const line = Buffer.from(JSON.stringify({ method: "item/agentMessage/delta", params: { delta: "x".repeat(size) } })).toString();
+  await compare(`\`executorSent\`, ${size} bytes`, 301, async () => relay.executorSent(line), "`JSON.parse`", async () => JSON.parse(line));
+}

@@ -1,0 +1,121 @@
+//! Starting executors from Rust and through `exec`, with the real SDK.
+
+use crate::{
+    harness::{outside::*, *},
+    inputs::*,
+    table::*,
+};
+use gateway_install::{Executors, Expect, Generation, Launch, Lookup, PublicKey, Registry, Sharing, Store};
+use std::{
+    cell::Cell,
+    os::unix::net::UnixStream,
+    path::Path,
+    process::{Command, Stdio},
+    sync::Barrier,
+    thread,
+    time::Duration,
+};
+
+pub fn launch() {
+    let world = World::new();
+    let executable = path_of(&install_package(&world, "0.177.4"), "executable");
+    offline_home(&world);
+    let expect = Expect::new().key(PublicKey::from_file(world.path("release.pub")).unwrap());
+    spawns(&world, &expect, &executable);
+    // Shared executors get their host's variables, so that host is this program again, with hardly any.
+    let mut host = Command::new(std::env::current_exe().unwrap());
+    host.arg(SHARED_HOST).current_dir(&world.root).env_clear().env("HOME", world.path("user"));
+    print!("{}", stdout(&mut host));
+}
+
+fn spawns(world: &World, expect: &Expect, executable: &Path) {
+    let launch = Launch::new().args(["--version"]).home(world.path("home"));
+    let registry = Registry::new(Store::new(world.path("store")));
+    let acquire = || -> Generation {
+        let Lookup::Verified(generation) = registry.acquire(expect, &launch).unwrap() else { panic!("absent") };
+        generation
+    };
+    let forty = || {
+        let barrier = Barrier::new(40);
+        let request = || (barrier.wait(), acquire());
+        thread::scope(|scope| drop([(); 40].map(|()| scope.spawn(request)).map(|thread| thread.join().unwrap())));
+    };
+    compare_call("40 `Registry::acquire` at once", 41, &forty, &[("one", &|| drop(acquire()))]);
+    compare_call("`Registry::peek`", 501, &|| _ = registry.peek(expect).unwrap(), &[]);
+
+    let generation = acquire();
+    compare_call("`Registry::acquire`, live generation", 501, &|| drop(acquire()), &[]);
+    let user = world.path("user");
+    let spawn = || {
+        let started = generation
+            .spawn(|command| command.env_clear().env("HOME", &user).stdout(Stdio::null()).stderr(Stdio::null()));
+        assert!(started.unwrap().wait().unwrap().success());
+    };
+    let bare = || run(bare_command(executable, &world.root).arg("--version"));
+    compare_call("`Generation::spawn` of `--version`", 301, &spawn, &[("bare spawn", &bare)]);
+
+    let cleared = "env -i HOME=user GATEWAY_STORE=store CODEX_HOME=home";
+    let by_hand = format!("sh b3sum {}; exec {cleared} store/current/bin/codex --version 2>&1", current_files(world));
+    let exec = || {
+        let mut exec = world.command("exec --key release.pub --home home -- --version");
+        run(exec.env_clear().env("GATEWAY_STORE", "store").env("HOME", &user).stderr(Stdio::null()));
+    };
+    let times = medians(51, &|| {}, &[&exec, &|| run(&mut command(world, &by_hand))]);
+    row("`exec -- --version`", times[0], "", Some(("b3sum, then a bare start", times[1])));
+}
+
+fn bare_command(executable: &Path, root: &Path) -> Command {
+    let mut command = Command::new(executable);
+    command.env_clear().env("HOME", root.join("user")).env("CODEX_HOME", root.join("home")).stderr(Stdio::null());
+    command
+}
+
+pub const SHARED_HOST: &str = "shared-host";
+
+/// Runs in the folder that [`launch`] has set up.
+pub fn shared_host() {
+    const SERVER: [&str; 2] = ["app-server", "--strict-config"];
+    let root = std::env::current_dir().unwrap();
+    let share = || {
+        let expect = Expect::new().key(PublicKey::from_file("release.pub").unwrap());
+        let launch = Launch::new().args(SERVER).home(root.join("home"));
+        Executors::new(Registry::new(Store::new("store")), Sharing::new(expect, launch)).unwrap()
+    };
+    let lease = |executors: &Executors, chat: &str| {
+        assert!(matches!(executors.lease(chat).unwrap(), Lookup::Verified(_)));
+    };
+
+    let running = Cell::new(None);
+    let bare_child = Cell::new(None::<std::process::Child>);
+    let stop_all = || {
+        running.take().inspect(Executors::close);
+        if let Some(mut child) = bare_child.take() {
+            child.kill().and_then(|()| child.wait()).unwrap();
+        }
+        _ = std::fs::remove_file("bare.sock");
+    };
+    let first = || {
+        let executors = share();
+        lease(&executors, "first");
+        running.set(Some(executors));
+    };
+    let bare = || {
+        let mut server = bare_command(&root.join("store/current/bin/codex"), &root);
+        server.args(SERVER).arg("--listen").arg(format!("unix://{}", root.join("bare.sock").display()));
+        bare_child.set(Some(server.stdin(Stdio::null()).stdout(Stdio::null()).spawn().unwrap()));
+        while UnixStream::connect("bare.sock").is_err() {
+            thread::sleep(Duration::from_micros(500));
+        }
+    };
+    let times = medians(15, &stop_all, &[&first, &bare]);
+    stop_all();
+    row("`Executors::lease`, which verifies and starts", times[0], &peak_of("self"), Some(("bare start", times[1])));
+
+    let executors = share();
+    lease(&executors, "first");
+    compare_call("`Executors::lease`, a known chat", 501, &|| lease(&executors, "first"), &[]);
+    let chats = Cell::new(0);
+    let new_chat = || lease(&executors, &chats.replace(chats.get() + 1).to_string());
+    compare_call("`Executors::lease`, a new chat", 10_001, &new_chat, &[]);
+    executors.close();
+}
