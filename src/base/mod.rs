@@ -7,6 +7,7 @@ pub(crate) mod error;
 pub(crate) mod hold;
 pub(crate) mod input;
 pub(crate) mod links;
+pub(crate) mod mutex;
 pub(crate) mod names;
 pub(crate) mod platform;
 #[allow(unsafe_code)]

@@ -1,6 +1,7 @@
 //! A loopback stand-in for the Responses API. It records requests and answers every form of compaction.
 
 use super::transcript::Transcript;
+use crate::base::mutex::locked;
 use http_body_util::{BodyExt, Full, Limited};
 use hyper::{
     Response,
@@ -11,7 +12,7 @@ use serde_json::{Value, json};
 use std::{
     io,
     net::SocketAddr,
-    sync::{Arc, Mutex, MutexGuard, PoisonError},
+    sync::{Arc, Mutex, MutexGuard},
     thread,
 };
 use tokio::sync::oneshot;
@@ -86,7 +87,7 @@ impl Mock {
     }
 
     pub(super) fn script(&self) -> MutexGuard<'_, Script> {
-        self.script.lock().unwrap_or_else(PoisonError::into_inner)
+        locked(&self.script)
     }
 
     /// The requests since the last call.
@@ -103,7 +104,7 @@ async fn serve(
     let (head, body) = request.into_parts();
     let bytes = Limited::new(body, MAX_BODY_BYTES).collect().await.map(|body| body.to_bytes()).unwrap_or_default();
     let body: Value = serde_json::from_slice(&bytes).unwrap_or_default();
-    let (status, content_type, reply) = script.lock().unwrap_or_else(PoisonError::into_inner).answer(&head, &body);
+    let (status, content_type, reply) = locked(&script).answer(&head, &body);
     transcript.add("sdk to mock", json!({ "path": head.uri.path(), "model": body["model"], "input": body["input"], "metadata": metadata(&head, &body) }));
     transcript.add("mock", json!({ "status": status, "body": reply }));
     Response::builder().status(status).header("content-type", content_type).body(reply.into())

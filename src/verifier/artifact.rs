@@ -1,11 +1,14 @@
 //! An artifact before and after its files are verified.
 
 use super::{Depth, Record, Vouched, seal::Seal};
-use crate::{Code, Error, Result, Sha256, base::hold::Hold};
+use crate::{
+    Code, Error, Result, Sha256,
+    base::{hold::Hold, mutex::locked},
+};
 use std::{
     fmt,
     path::{Path, PathBuf},
-    sync::{Arc, Mutex, PoisonError},
+    sync::{Arc, Mutex},
     time::Instant,
 };
 
@@ -52,7 +55,7 @@ impl Candidate {
     /// Proof that the files are right at this moment. It hashes only if no standing seal gives that.
     fn seal(&self, depth: Depth) -> Result<Arc<Seal>> {
         let asked = Instant::now();
-        let mut state = self.state.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut state = locked(&self.state);
         // A hashing that ended while this thread waited for it answers this thread too.
         let waited_for = state.last.as_ref().filter(|hashing| hashing.ended > asked);
         if let Some(Hashing { depth: tried, failure: Some(error), .. }) = waited_for

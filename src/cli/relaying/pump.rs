@@ -1,11 +1,14 @@
 //! Moves lines both ways through a `Relay`. A side that stops reading slows only the side that writes to it.
 
-use crate::{Action, Error, Relay, Result, base::input::MIB};
+use crate::{
+    Action, Error, Relay, Result,
+    base::{input::MIB, mutex::locked},
+};
 use std::{
     fs::File,
     io::{self, BufRead, BufReader, Read, Write},
     sync::{
-        Arc, Mutex, MutexGuard, PoisonError,
+        Arc, Mutex,
         mpsc::{self, SyncSender},
     },
     thread,
@@ -64,7 +67,7 @@ impl Connection {
 
     fn route(&self, side: Side, line: &[u8]) {
         // Lines are queued under this lock, so they leave in the order that the relay chose.
-        let mut relay = lock(&self.relay);
+        let mut relay = locked(&self.relay);
         for action in if side == Side::Host { relay.host_sent(line) } else { relay.executor_sent(line) } {
             match action {
                 Action::PassOn => self.outboxes(side).0.push(line),
@@ -81,7 +84,7 @@ impl Connection {
     pub(super) fn close_after(&self, side: Side) {
         let lines = &self.outboxes(side).0.lines;
         _ = lines.flush();
-        lock(&lines.sink).take();
+        locked(&lines.sink).take();
     }
 }
 
@@ -106,12 +109,12 @@ impl Outbox {
     }
 
     fn push(&self, line: &[u8]) {
-        lock(&self.lines.queued).extend_from_slice(line);
+        locked(&self.lines.queued).extend_from_slice(line);
     }
 
     /// Whoever reads a side must not wait to write to it, since that side may be waiting to be read.
     fn flush_in_background(&self) {
-        if !lock(&self.lines.queued).is_empty() {
+        if !locked(&self.lines.queued).is_empty() {
             _ = self.wake.try_send(());
         }
     }
@@ -119,12 +122,8 @@ impl Outbox {
 
 impl Lines {
     fn flush(&self) -> io::Result<()> {
-        let mut sink = lock(&self.sink);
-        let bytes = std::mem::take(&mut *lock(&self.queued));
+        let mut sink = locked(&self.sink);
+        let bytes = std::mem::take(&mut *locked(&self.queued));
         sink.as_mut().ok_or(io::ErrorKind::BrokenPipe)?.write_all(&bytes)
     }
-}
-
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }

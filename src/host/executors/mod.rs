@@ -7,12 +7,12 @@ mod process;
 
 pub use event::Event;
 
-use crate::{Code, Error, Expect, Generation, Launch, Lookup, Registry, Result};
+use crate::{Code, Error, Expect, Generation, Launch, Lookup, Registry, Result, base::mutex::locked};
 use pool::{Pool, Seat};
 use std::{
     fmt,
     path::Path,
-    sync::{Arc, Mutex, PoisonError, mpsc},
+    sync::{Arc, Mutex, mpsc},
     thread::{self, JoinHandle},
     time::Duration,
 };
@@ -131,7 +131,7 @@ impl Executors {
     /// Stops every executor, also one that has leases, and waits until all have ended and been reported.
     pub fn close(&self) {
         self.pool.close(true);
-        let keeper = self.keeper.lock().unwrap_or_else(PoisonError::into_inner).take();
+        let keeper = locked(&self.keeper).take();
         if let Some(keeper) = keeper.filter(|keeper| keeper.thread().id() != thread::current().id()) {
             _ = keeper.join();
         }

@@ -1,7 +1,7 @@
 //! Which executors there are, and which chat is on which. Its mutex is never held while anything is hashed or waited for.
 
 use super::{Event, Settings, closed, process};
-use crate::{Generation, GenerationId, Registry, Result};
+use crate::{Generation, GenerationId, Registry, Result, base::mutex::locked};
 use rustix::process::{Pid, Signal};
 use std::{
     collections::{BTreeMap, HashMap},
@@ -93,7 +93,7 @@ impl Pool {
     }
 
     pub(super) fn state(&self) -> MutexGuard<'_, State> {
-        self.state.lock().unwrap_or_else(PoisonError::into_inner)
+        locked(&self.state)
     }
 
     pub(super) fn report(&self, event: Event) {

@@ -4,7 +4,7 @@ use super::{
     Event,
     pool::{Pool, Seat},
 };
-use crate::{Code, Error, Result};
+use crate::{Code, Error, Result, base::mutex::locked};
 use rustix::process::{Pid, Signal, WaitId, WaitIdOptions};
 use std::{
     collections::VecDeque,
@@ -15,7 +15,7 @@ use std::{
     os::unix::{fs::DirBuilderExt, net::UnixStream, process::CommandExt},
     path::{Path, PathBuf},
     process::{Child, ChildStderr, Stdio},
-    sync::{Arc, Mutex, PoisonError, mpsc},
+    sync::{Arc, Mutex, mpsc},
     thread,
     time::{Duration, Instant},
 };
@@ -176,7 +176,7 @@ impl Stderr {
                     Ok(0) | Err(_) => return drop(is_open),
                     Ok(count) => count,
                 };
-                let mut kept = filled.lock().unwrap_or_else(PoisonError::into_inner);
+                let mut kept = locked(&filled);
                 kept.extend(&block[..count]);
                 let excess = kept.len().saturating_sub(KEPT_STDERR_BYTES);
                 kept.drain(..excess);
@@ -189,8 +189,6 @@ impl Stderr {
     /// The executor has ended, but a child of its own may keep the stream open.
     fn last(self) -> String {
         _ = self.open.recv_timeout(Duration::from_millis(50));
-        String::from_utf8_lossy(self.kept.lock().unwrap_or_else(PoisonError::into_inner).make_contiguous())
-            .trim_end()
-            .to_owned()
+        String::from_utf8_lossy(locked(&self.kept).make_contiguous()).trim_end().to_owned()
     }
 }

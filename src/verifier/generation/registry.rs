@@ -1,12 +1,12 @@
 //! Shares verifications and generations between a host's threads.
 
 use super::{Generation, GenerationId, Launch, Live};
-use crate::{Expect, Lookup, Result, Sha256, Store, verifier::Candidate};
+use crate::{Expect, Lookup, Result, Sha256, Store, base::mutex::locked, verifier::Candidate};
 use std::{
     collections::HashMap,
     hash::Hash,
     path::PathBuf,
-    sync::{Arc, Mutex, MutexGuard, PoisonError, Weak},
+    sync::{Arc, Mutex, MutexGuard, Weak},
 };
 
 /// The directory's inode and the manifest's digest.
@@ -88,7 +88,7 @@ impl<K, V> Default for Shared<K, V> {
 
 impl<K: Eq + Hash, V> Shared<K, V> {
     fn entries(&self) -> MutexGuard<'_, HashMap<K, Weak<V>>> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+        locked(&self.0)
     }
 
     /// The live value for `key`, which is `offered` unless there already is one.

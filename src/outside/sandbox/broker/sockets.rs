@@ -1,13 +1,13 @@
 //! Sockets connect only to servers that the sandbox itself runs.
 
 use super::{Answer, Broker, Caller};
+use crate::base::mutex::locked;
 use rustix::io::Errno;
 use socket2::{Domain, Socket, Type};
 use std::{
     io,
     net::{IpAddr, SocketAddr, TcpStream},
     os::unix::net::UnixStream,
-    sync::PoisonError,
 };
 
 /// A socket's type shares its argument with flags.
@@ -46,7 +46,7 @@ impl Broker {
         let socket = Socket::new(Domain::from(domain), Type::STREAM, None)?;
         // Without a capability this can't be undone, so no other machine reaches a server in the sandbox.
         socket.bind_device(Some(b"lo"))?;
-        self.own_sockets.lock().unwrap_or_else(PoisonError::into_inner).insert(rustix::fs::fstat(&socket)?.st_ino);
+        locked(&self.own_sockets).insert(rustix::fs::fstat(&socket)?.st_ino);
         caller.give(socket, None, kind).map(Answer::Done)
     }
 
@@ -76,7 +76,7 @@ impl Broker {
             return Err(Errno::NETUNREACH.into());
         }
         let listeners = listeners_on(server.port());
-        let own = self.own_sockets.lock().unwrap_or_else(PoisonError::into_inner);
+        let own = locked(&self.own_sockets);
         if listeners.is_empty() || !listeners.iter().all(|inode| own.contains(inode)) {
             return Err(Errno::CONNREFUSED.into());
         }
