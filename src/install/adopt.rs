@@ -98,7 +98,7 @@ pub(crate) fn adopt(
         context.prover(&writer, sandbox, &runner).prove(&staged, &record, &launch, &checks, None)?;
     }
     let directory = writer.publish(staged, &record, when)?;
-    Ok(Installed { record, directory, compiled: None, release: None })
+    Ok(Installed::at(directory, record))
 }
 
 /// `wanted` starts at the directory, or at the working directory as a shell completes it.

@@ -153,13 +153,7 @@ fn reuse(
         match writer.verify_installed(&id, expect) {
             Ok(artifact) => {
                 writer.publish_again(&artifact, when)?;
-                let directory = artifact.path().to_owned();
-                return Ok(Some(Installed {
-                    record: artifact.record().clone(),
-                    directory,
-                    compiled: None,
-                    release: None,
-                }));
+                return Ok(Some(Installed::of(&artifact)));
             }
             Err(error) => outcome = Err(error),
         }

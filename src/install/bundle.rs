@@ -63,7 +63,7 @@ pub(super) fn install_stream(writer: &Writer, reader: impl Read, expect: &Expect
         }
         State::Waiting => unreachable!("every manifest lists a file"),
     };
-    Ok(Installed { record, directory, compiled: None, release: None })
+    Ok(Installed::at(directory, record))
 }
 
 struct Arrival<'a> {
@@ -86,8 +86,7 @@ impl Destination for Arrival<'_> {
             platform::check_runs_here(&record.manifest.target)?;
         }
         self.writer.store.check_not_revoked(record)?;
-        let same = Expect { platform: Platform::Any, ..Expect::new().manifest_sha256(record.sha256) };
-        if let Ok(artifact) = self.writer.verify_installed(&ArtifactId::of(record), &same) {
+        if let Some(artifact) = self.writer.sound_copy(&ArtifactId::of(record), record.sha256) {
             self.state = State::Installed(artifact);
             return Ok(ControlFlow::Break(()));
         }

@@ -3,11 +3,10 @@
 use super::{Installed, bundle, subscription::Connection, transfer};
 use crate::{
     Artifact, Code, Error, Expect, PublicKey, Result,
-    base::digest::{Digests, Hashed},
     outside::archive::Metered,
     release::{delta, repository::index::Bundle},
     store::{Staged, Use, Writer},
-    verifier::{Platform, Vouched, manifest::MANIFEST, store::ArtifactId},
+    verifier::{Vouched, manifest::MANIFEST},
 };
 use std::{cell::Cell, io::Read};
 
@@ -53,34 +52,23 @@ impl Fetch<'_> {
         [self.bundle.signature.clone().into_bytes()]
     }
 
-    /// The installed artifact with that manifest, if it verifies.
-    fn sound(&self, id: &ArtifactId, manifest: crate::Sha256) -> Option<Artifact> {
-        let same = Expect { platform: Platform::Any, ..Expect::new().manifest_sha256(manifest) };
-        id.fits(None, Some(manifest)).then(|| self.writer.verify_installed(id, &same).ok())?
-    }
-
     fn already_installed(&self) -> Result<Option<Installed>> {
         let ids = self.writer.store.installed()?;
-        let Some(artifact) = ids.iter().find_map(|id| self.sound(id, self.bundle.manifest_sha256)) else {
+        let Some(artifact) = ids.iter().find_map(|id| self.writer.sound_copy(id, self.bundle.manifest_sha256)) else {
             return Ok(None);
         };
         artifact.record().check(self.expect)?;
         self.writer.add_signatures(&artifact, &self.signatures())?;
         self.writer.publish_again(&artifact, self.when)?;
-        Ok(Some(Installed {
-            record: artifact.record().clone(),
-            directory: artifact.path().to_owned(),
-            compiled: None,
-            release: None,
-        }))
+        Ok(Some(Installed::of(&artifact)))
     }
 
     /// `None` if there is no delta from a sound base, or if it did not give the manifest's files.
     fn by_delta(&self) -> Result<Option<Installed>> {
         let ids = self.writer.store.by_recency()?;
-        let usable = ids
-            .iter()
-            .find_map(|id| self.bundle.deltas.iter().find_map(|(base, name)| Some((self.sound(id, *base)?, name))));
+        let usable = ids.iter().find_map(|id| {
+            self.bundle.deltas.iter().find_map(|(base, name)| Some((self.writer.sound_copy(id, *base)?, name)))
+        });
         let Some((base, name)) = usable else { return Ok(None) };
         let progress = self.writer.progress();
         progress.say(&format!(
@@ -91,7 +79,7 @@ impl Fetch<'_> {
         match self.read(name, |reader| self.apply(reader, &base)) {
             Ok((staged, record)) => {
                 let directory = self.writer.publish(staged, &record, self.when)?;
-                Ok(Some(Installed { record: record.into_record(), directory, compiled: None, release: None }))
+                Ok(Some(Installed::at(directory, record.into_record())))
             }
             // The bundle would fare no better, and the next run goes on from where this one was cut.
             Err(error) if matches!(error.code(), Code::DiskFull | Code::DownloadCut) => Err(error),
@@ -107,10 +95,10 @@ impl Fetch<'_> {
         let record = Vouched::from_bytes(&manifest, self.signatures().into_iter().map(Ok), self.expect)?;
         record.check(self.expect)?;
         let staged = Staged::new(self.writer.scratch()?)?;
+        let old = delta::Files { manifest: &base.record().manifest, directory: base.path() };
         for file in &record.manifest.files {
-            let content = reader.next_file(file.size, &base.record().manifest, base.path())?;
-            let Hashed { sha256, blake3, .. } = staged.write(&file.path, content, file.size, file.executable)?;
-            file.check_digests(Digests { sha256: Some(sha256), blake3: Some(blake3) })?;
+            let content = reader.next_file(file.size, old)?;
+            file.check_hashed(staged.write(&file.path, content, file.size, file.executable)?)?;
         }
         staged.write_small(MANIFEST, &manifest)?;
         staged.write_signatures(&self.signatures())?;

@@ -15,7 +15,7 @@ mod unpacked;
 pub(crate) mod update;
 
 use crate::{
-    Result, Store,
+    Artifact, Result, Store,
     base::progress::Progress,
     outside::sandbox::{Grants, Private, Sandbox},
     project::Project,
@@ -65,6 +65,17 @@ pub(crate) struct Installed {
     pub(crate) compiled: Option<Vec<String>>,
     /// The repository's release that it came as.
     pub(crate) release: Option<u64>,
+}
+
+impl Installed {
+    /// An artifact that was not built in this run.
+    fn at(directory: PathBuf, record: Record) -> Self {
+        Self { record, directory, compiled: None, release: None }
+    }
+
+    fn of(artifact: &Artifact) -> Self {
+        Self::at(artifact.path().to_owned(), artifact.record().clone())
+    }
 }
 
 fn sandbox_record(sandbox: &Sandbox, Grants { network, read }: &Grants) -> SandboxRecord {

@@ -11,7 +11,7 @@ use crate::{
         wording::list,
     },
     verifier::{
-        Record,
+        Platform, Record,
         manifest::Manifest,
         store::{ARTIFACTS, ArtifactId, CURRENT, FIRST_INSTALL, History},
     },
@@ -81,6 +81,15 @@ impl Writer<'_> {
             Some(candidate) => Arc::new(candidate).verify(expect.depth()),
             None => fail!(NotInstalled, "the artifact {id} was removed"),
         }
+    }
+
+    /// The installed artifact with that manifest, for any platform, if it verifies.
+    pub(crate) fn sound_copy(&self, id: &ArtifactId, manifest: Sha256) -> Option<Artifact> {
+        if !id.fits(None, Some(manifest)) {
+            return None;
+        }
+        let same = Expect { platform: Platform::Any, ..Expect::new().manifest_sha256(manifest) };
+        self.verify_installed(id, &same).ok()
     }
 
     /// The artifact's hold keeps `gc` away until the pointer has moved.

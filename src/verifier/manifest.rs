@@ -214,6 +214,11 @@ impl FileRecord {
         Ok(())
     }
 
+    #[cfg(feature = "bundle")]
+    pub(crate) fn check_hashed(&self, hashed: crate::base::digest::Hashed) -> Result<()> {
+        self.check_digests(Digests { sha256: Some(hashed.sha256), blake3: Some(hashed.blake3) })
+    }
+
     pub(crate) fn check_digests(&self, Digests { sha256, blake3 }: Digests) -> Result<()> {
         if let Some(found) = blake3.filter(|found| *found != self.blake3) {
             return Err(Error::mismatch(Code::FileChanged, format!("BLAKE3 of {}", self.path), self.blake3, found));

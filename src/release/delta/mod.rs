@@ -10,11 +10,21 @@ mod write;
 pub(crate) use read::Reader;
 pub(crate) use write::write;
 
-use crate::{Code, Error};
-use std::io::{self, Read};
+use crate::{Code, Error, verifier::manifest::Manifest};
+use std::{
+    io::{self, Read},
+    path::Path,
+};
 
 const FIRST_LINE: &[u8] = b"gateway-install delta 1\n";
 const BLOCK_BYTES: usize = 8 << 20;
+
+/// An artifact's files, where they lie.
+#[derive(Clone, Copy)]
+pub(crate) struct Files<'a> {
+    pub(crate) manifest: &'a Manifest,
+    pub(crate) directory: &'a Path,
+}
 
 /// Like things compress better together, so a block keeps each kind in a stream of its own.
 #[derive(Default)]
@@ -40,6 +50,15 @@ impl Block {
 
 fn corrupt(cause: impl std::fmt::Display) -> Error {
     Error::new(Code::DeltaCorrupt, format!("the delta is damaged: {cause}"))
+}
+
+/// Makes a jump of either sign a small number: 0, -1, 1, -2 become 0, 1, 2, 3.
+fn zigzag(jump: i64) -> u64 {
+    ((jump << 1) ^ (jump >> 63)) as u64
+}
+
+fn unzigzag(number: u64) -> i64 {
+    (number >> 1) as i64 ^ -((number & 1) as i64)
 }
 
 /// Seven bits a byte, lowest first.

@@ -1,21 +1,17 @@
 //! Applies a delta, one block at a time.
 
-use super::{BLOCK_BYTES, Block, FIRST_LINE, corrupt, take_number};
+use super::{BLOCK_BYTES, Block, FIRST_LINE, Files, corrupt, take_number, unzigzag};
 use crate::{
     Result,
     base::names::MAX_PATH_BYTES,
     outside::archive::Labelled,
-    verifier::{
-        listing,
-        manifest::{MAX_MANIFEST_BYTES, Manifest},
-    },
+    verifier::{listing, manifest::MAX_MANIFEST_BYTES},
 };
 use liblzma::{read::XzDecoder, stream::Stream};
 use std::{
     fs::File,
     io::{self, BufReader, Read},
     os::unix::fs::FileExt,
-    path::Path,
 };
 
 const MAX_DECODER_BYTES: u64 = 80 << 20;
@@ -41,11 +37,11 @@ impl<R: Read> Reader<R> {
     }
 
     /// The manifest's next file, which has `size` bytes. It must be read to its end.
-    pub(crate) fn next_file(&mut self, size: u64, base: &Manifest, directory: &Path) -> Result<impl Read> {
+    pub(crate) fn next_file(&mut self, size: u64, old: Files) -> Result<impl Read> {
         let mut path = Vec::new();
         take_part(&mut self.stream, MAX_PATH_BYTES as u64, &mut path).map_err(as_damage)?;
-        let base = match base.files.iter().find(|file| file.path.as_bytes() == path) {
-            Some(file) => Some(listing::open_regular(&directory.join(&file.path), &file.path)?.0),
+        let base = match old.manifest.files.iter().find(|file| file.path.as_bytes() == path) {
+            Some(file) => Some(listing::open_regular(&old.directory.join(&file.path), &file.path)?.0),
             None => None,
         };
         Ok(Content::new(&mut self.stream, base, size))
@@ -102,7 +98,7 @@ impl<S: Read> Content<S> {
         let mut rest = &mut self.made.get_mut()[..];
         while !jumps.is_empty() {
             let jump = take_number(&mut jumps)?;
-            self.position = self.position.wrapping_add((jump >> 1) ^ (jump & 1).wrapping_neg());
+            self.position = self.position.wrapping_add_signed(unzigzag(jump));
             let copied = cut(&mut rest, take_number(&mut copy_lengths)?)?;
             if !copied.is_empty() {
                 let base = self

@@ -1,6 +1,6 @@
 //! Makes a delta. bidiff finds the spans.
 
-use super::{BLOCK_BYTES, Block, FIRST_LINE, put_number};
+use super::{BLOCK_BYTES, Block, FIRST_LINE, Files, put_number, zigzag};
 use crate::{
     Result,
     base::progress::Progress,
@@ -8,19 +8,16 @@ use crate::{
     verifier::manifest::{FileRecord, Manifest},
 };
 use liblzma::write::XzEncoder;
-use std::{
-    io::{self, Read, Write},
-    path::Path,
-};
+use std::io::{self, Read, Write};
 
 /// Matching holds both files in memory, and four bytes more for each of the base's.
 const MAX_MATCHED_BYTES: u64 = 1 << 30;
 const MAX_MATCHED_BYTES_WHEN_FAST: u64 = 16 << 20;
 
-/// `old` and `new` are manifests, each with the directory that holds its files.
+/// `manifest` is the bytes of the new manifest.
 pub(crate) fn write(
-    old: (&Manifest, &Path),
-    new: (&Manifest, &Path),
+    old: Files,
+    new: Files,
     manifest: &[u8],
     effort: Effort,
     out: impl Write,
@@ -30,18 +27,19 @@ pub(crate) fn write(
     out.write_all(FIRST_LINE)?;
     put_part(&mut out, manifest)?;
     let most = if effort == Effort::Fast { MAX_MATCHED_BYTES_WHEN_FAST } else { MAX_MATCHED_BYTES };
-    for file in &new.0.files {
+    for file in &new.manifest.files {
         progress.activity(&format!("comparing {}", file.path));
-        let base = base_for(file, old.0)
+        let base = base_for(file, old.manifest)
             .filter(|base| base.sha256 == file.sha256 || (base.size > 0 && base.size.max(file.size) <= most));
         put_part(&mut out, base.map_or("", |base| &base.path).as_bytes())?;
         let mut blocks = Blocks::to(&mut out);
         match base {
             Some(base) if base.sha256 == file.sha256 => blocks.copy_unchanged(file.size)?,
-            Some(base) => {
-                blocks.compare(&fs_err::read(old.1.join(&base.path))?, &fs_err::read(new.1.join(&file.path))?)?
-            }
-            None => blocks.take_all(fs_err::File::open(new.1.join(&file.path))?)?,
+            Some(base) => blocks.compare(
+                &fs_err::read(old.directory.join(&base.path))?,
+                &fs_err::read(new.directory.join(&file.path))?,
+            )?,
+            None => blocks.take_all(fs_err::File::open(new.directory.join(&file.path))?)?,
         }
         blocks.flush()?;
     }
@@ -134,7 +132,7 @@ impl<W: Write> Blocks<W> {
 
     fn span(&mut self, start: u64, copied: usize, fresh: &[u8]) -> io::Result<()> {
         let jump = start.wrapping_sub(self.position) as i64;
-        put_number(&mut self.block.jumps, ((jump << 1) ^ (jump >> 63)) as u64);
+        put_number(&mut self.block.jumps, zigzag(jump));
         put_number(&mut self.block.copy_lengths, copied as u64);
         put_number(&mut self.block.new_lengths, fresh.len() as u64);
         self.block.new_bytes.extend(fresh);

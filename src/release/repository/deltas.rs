@@ -7,7 +7,7 @@ use super::{
 use crate::{
     Expect, Result,
     base::{
-        digest::{self, Digests},
+        digest::{self},
         names::Name,
         progress::Progress,
     },
@@ -61,33 +61,32 @@ impl Maker<'_> {
         Ok(())
     }
 
-    fn files_of(&self, bundle: &Bundle) -> Result<Files> {
+    fn files_of(&self, bundle: &Bundle) -> Result<OnDisk> {
         let directory = tempfile::Builder::new().prefix(super::editor::WORK).tempdir_in(&self.folder.root)?;
         let path = self.folder.path_of(&bundle.file);
         let expect = Expect::new().manifest_sha256(bundle.manifest_sha256);
         let unpacked = unpack(fs_err::File::open(&path)?, &expect, &mut Plain(directory.path()))
             .map_err(|error| error.within(path.display()))?;
-        Ok(Files { unpacked, directory })
+        Ok(OnDisk { unpacked, directory })
     }
 
     /// False if it would save hosts too little.
-    fn make(&mut self, name: &str, old: &Files, new: &Files, bundle: &Bundle) -> Result<bool> {
+    fn make(&mut self, name: &str, old: &OnDisk, new: &OnDisk, bundle: &Bundle) -> Result<bool> {
         let worthwhile = self.folder.files.get(bundle.file.as_str()).map_or(0, |whole| whole.length / 10 * 9);
-        let [from, to] = [old, new].map(|files| (&files.unpacked.record.manifest, files.directory.path()));
+
         let Self { effort, progress, .. } = *self;
         self.folder.add_target(
             name,
-            |out| delta::write(from, to, &new.unpacked.manifest, effort, out, progress),
+            |out| delta::write(old.files(), new.files(), &new.unpacked.manifest, effort, out, progress),
             |path| {
                 let file = fs_err::File::open(path)?;
                 if file.metadata()?.len() > worthwhile {
                     return Ok(false);
                 }
                 let (mut reader, _) = delta::Reader::open(file)?;
-                for file in &to.0.files {
-                    let made =
-                        digest::copy_hashing(reader.next_file(file.size, from.0, from.1)?, file.size, |_| Ok(()))?;
-                    file.check_digests(Digests { sha256: Some(made.sha256), blake3: Some(made.blake3) })?;
+                for file in &new.files().manifest.files {
+                    let content = reader.next_file(file.size, old.files())?;
+                    file.check_hashed(digest::copy_hashing(content, file.size, |_| Ok(()))?)?;
                 }
                 Ok(true)
             },
@@ -95,9 +94,16 @@ impl Maker<'_> {
     }
 }
 
-struct Files {
+/// A bundle that is unpacked for as long as this lives.
+struct OnDisk {
     unpacked: Unpacked,
     directory: TempDir,
+}
+
+impl OnDisk {
+    fn files(&self) -> delta::Files<'_> {
+        delta::Files { manifest: &self.unpacked.record.manifest, directory: self.directory.path() }
+    }
 }
 
 /// A directory that gets the files as they are.
