@@ -3,12 +3,7 @@
 
 use crate::{
     Code, Error, Expect, Result,
-    base::{
-        digest,
-        digest::{Digests, Hashed},
-        error::fail,
-        input,
-    },
+    base::{digest, digest::Hashed, error::fail, input},
     outside::{archive, archive::GO_ON},
     verifier::{
         Record, Vouched, manifest,
@@ -58,26 +53,55 @@ impl Destination for Nowhere {
 pub(crate) fn unpack(mut reader: impl Read, expect: &Expect, destination: &mut impl Destination) -> Result<Unpacked> {
     let mut start = Vec::new();
     (&mut reader).take(16).read_to_end(&mut start)?;
-    if !start.starts_with(&ZSTD_MAGIC[..start.len().min(4)]) {
-        let found = if input::without_bom(&start).trim_ascii_start().starts_with(b"<") {
-            "a web page".into()
-        } else {
-            format!("\"{}\"", start.escape_ascii())
-        };
-        return Err(Error::mismatch(Code::NotABundle, "the content", "a .tar.zst", found));
-    }
+    check_is_zstd(&start)?;
     // zstd can be fed for ever without giving a byte.
     let allowance = Cell::new(SLACK_BYTES);
     let excess = || Error::over_limit("what the bundle holds beyond its files", SLACK_BYTES, "bytes");
     let metered = archive::Metered { inner: start.chain(reader), allowance: &allowance, excess };
     let decoder = zstd::Decoder::with_buffer(BufReader::with_capacity(256 << 10, metered))?;
 
-    let mut head = Head::default();
-    let mut seen = HashSet::new();
-    let mut directories = HashSet::new();
-    let mut listed: Option<HashMap<String, FileRecord>> = None;
-    let mut vouched = None;
-    let walked = archive::walk(decoder, damaged, |entry| {
+    let mut reading = Reading {
+        expect,
+        destination,
+        allowance: &allowance,
+        head: Head::default(),
+        listed: None,
+        files: HashSet::new(),
+        directories: HashSet::new(),
+    };
+    let walked = archive::walk(decoder, damaged, |entry| reading.take(entry))?;
+    reading.finish(walked)
+}
+
+fn check_is_zstd(start: &[u8]) -> Result<()> {
+    if start.starts_with(&ZSTD_MAGIC[..start.len().min(4)]) {
+        return Ok(());
+    }
+    let is_markup = input::without_bom(start).trim_ascii_start().starts_with(b"<");
+    let found = if is_markup { "a web page".into() } else { format!("\"{}\"", start.escape_ascii()) };
+    Err(Error::mismatch(Code::NotABundle, "the content", "a .tar.zst", found))
+}
+
+/// A bundle, as far as it has been read.
+struct Reading<'a, D> {
+    expect: &'a Expect,
+    destination: &'a mut D,
+    /// How many more bytes the bundle may have.
+    allowance: &'a Cell<u64>,
+    head: Head,
+    /// `None` until the first file, at which the manifest must pass.
+    listed: Option<Listed>,
+    files: HashSet<String>,
+    directories: HashSet<String>,
+}
+
+struct Listed {
+    record: Vouched,
+    by_path: HashMap<String, FileRecord>,
+}
+
+impl<D: Destination> Reading<'_, D> {
+    fn take(&mut self, entry: &mut tar::Entry<impl Read>) -> Result<ControlFlow<()>> {
         let Some(path) = archive::clean_path(&entry.path_bytes())? else { return Ok(GO_ON) };
         let path = String::from_utf8(path).map_err(|error| {
             Error::new(Code::FileUnlisted, format!("{} is not UTF-8", error.as_bytes().escape_ascii()))
@@ -85,58 +109,66 @@ pub(crate) fn unpack(mut reader: impl Read, expect: &Expect, destination: &mut i
         let kind = entry.header().entry_type();
         let mode = entry.header().mode().map_err(damaged)?;
         if kind.is_dir() {
-            directories.insert(path);
-            return if directories.len() > MAX_FILES {
-                Err(Error::over_limit("the bundle", MAX_FILES as u64, "directories"))
-            } else {
-                Ok(GO_ON)
-            };
+            self.directories.insert(path);
+            if self.directories.len() > MAX_FILES {
+                return Err(Error::over_limit("the bundle", MAX_FILES as u64, "directories"));
+            }
+            return Ok(GO_ON);
         }
         if !kind.is_file() {
             fail!(FileNotRegular, "{path} is a link or a special file");
         }
-        if !seen.insert(path.clone()) {
+        if !self.files.insert(path.clone()) {
             fail!(FileRepeated, "it holds {path} twice");
         }
         if manifest::is_reserved(&path) && !path.contains('/') {
-            return head.add(path, entry).map(ControlFlow::Continue);
+            self.head.add(path, entry)?;
+            return Ok(GO_ON);
         }
-        if listed.is_none() {
-            let record = vouched.insert(head.vouch(expect, &path)?);
-            if destination.approve(record)?.is_break() {
-                return Ok(ControlFlow::Break(()));
-            }
-            allowance.set(
-                allowance.get() + record.manifest.files.iter().map(|file| file.size + file.size / 100).sum::<u64>(),
-            );
-            listed = Some(record.manifest.files.iter().map(|file| (file.path.to_string(), file.clone())).collect());
+        if self.listed.is_none() && self.pass_manifest(&path)?.is_break() {
+            return Ok(ControlFlow::Break(()));
         }
-        let Some(file) = listed.as_ref().and_then(|listed| listed.get(&path)) else {
+        let Some(file) = self.listed.as_ref().and_then(|listed| listed.by_path.get(&path)) else {
             fail!(FileUnlisted, "{path} is not listed in the manifest")
         };
         file.check_shape(entry.size(), mode)?;
-        let Hashed { size, sha256, blake3 } = destination.store(file, entry)?;
-        if size != file.size {
+        let hashed = self.destination.store(file, entry)?;
+        if hashed.size != file.size {
             fail!(BundleTruncated, "it ends inside {path}");
         }
-        file.check_digests(Digests { sha256: Some(sha256), blake3: Some(blake3) }).map(ControlFlow::Continue)
-    })?;
-
-    // Again, because the provenance may have come after the files.
-    let record = provenance::check_release(
-        vouched.map_or_else(|| head.vouch(expect, "the end"), Ok),
-        head.get(PROVENANCE),
-        expect,
-    )?;
-    if walked.is_continue() {
-        check_complete(&record.manifest, &seen, &directories)?;
+        file.check_hashed(hashed)?;
+        Ok(GO_ON)
     }
-    Ok(Unpacked {
-        signatures: head.signatures().collect(),
-        manifest: head.files.remove(MANIFEST).unwrap_or_default(),
-        provenance: head.files.remove(PROVENANCE),
-        record: record.into_record(),
-    })
+
+    /// Gives the destination's answer: whether it wants the files.
+    fn pass_manifest(&mut self, first_file: &str) -> Result<ControlFlow<()>> {
+        let record = self.head.vouch(self.expect, first_file)?;
+        let answer = self.destination.approve(&record)?;
+        let files = &record.manifest.files;
+        let worst_compressed: u64 = files.iter().map(|file| file.size + file.size / 100).sum();
+        self.allowance.set(self.allowance.get() + worst_compressed);
+        let by_path = files.iter().map(|file| (file.path.to_string(), file.clone())).collect();
+        self.listed = Some(Listed { record, by_path });
+        Ok(answer)
+    }
+
+    fn finish(mut self, walked: ControlFlow<()>) -> Result<Unpacked> {
+        let vouched = match self.listed {
+            Some(listed) => Ok(listed.record),
+            None => self.head.vouch(self.expect, "the end"),
+        };
+        // Again, because the provenance may have come after the files.
+        let record = provenance::check_release(vouched, self.head.get(PROVENANCE), self.expect)?;
+        if walked.is_continue() {
+            check_complete(&record.manifest, &self.files, &self.directories)?;
+        }
+        Ok(Unpacked {
+            signatures: self.head.signatures().collect(),
+            manifest: self.head.files.remove(MANIFEST).unwrap_or_default(),
+            provenance: self.head.files.remove(PROVENANCE),
+            record: record.into_record(),
+        })
+    }
 }
 
 #[cfg(feature = "cli")]
