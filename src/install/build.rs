@@ -1,11 +1,14 @@
 //! From a pin to a current artifact.
+//!
+//! 1. Take a build of the pin that the store has.
+//! 2. Or take one from a repository.
+//! 3. Or compile it, assemble the artifact, show its capabilities, and publish it.
 
-use super::{Context, Installed, assemble::assemble, subscription::Named, update};
+use super::{Context, Installed, assemble::assemble, ingredients::Ingredients, prebuilt, subscription::Named};
 use crate::{
     Code, Error, ErrorKind, Expect, Result,
-    base::{error::fail, names::Name, platform, wording::list},
+    base::{error::fail, names::Name, platform, progress::Progress, wording::list},
     compile::{Builder, Request},
-    outside::sandbox::Sandbox,
     probe, project,
     project::{Project, Recipe, pin::Pin},
     store::{Staged, Use, Writer},
@@ -36,53 +39,68 @@ pub(crate) fn install(
     let pin = recipe.pin();
     let expect = expectations(pin, target.as_ref(), expect)?;
     let writer = context.writer()?.because_of(format!("build of {}", pin.label()));
-    let installed = || if from_nothing { Ok(None) } else { reuse(&writer, pin, &expect, context.no_sandbox, when) };
-    if let Ok(Some(installed)) = installed() {
+    let plan = Plan { recipe: &recipe, target: target.as_ref(), runner: &runner, expect: &expect, from_nothing, when };
+    if from_nothing {
+        let _lock = writer.lock_build(&pin.name)?;
+        return build(context, project, &writer, &plan);
+    }
+
+    let from_store = || reuse(&writer, pin, &expect, context.no_sandbox, when);
+    if let Ok(Some(installed)) = from_store() {
         return Ok(installed);
     }
     let _lock = writer.lock_build(&pin.name)?;
     // Whoever held the lock may have built the same.
-    match installed() {
-        Ok(Some(installed)) => return Ok(installed),
-        Ok(None) => {}
-        Err(error) if error.code() == Code::Revoked => {
-            context.progress.say(&format!("Looking for another build, since {error}"))
-        }
-        Err(error) if error.code() == Code::CannotStart || error.kind() != ErrorKind::Refused => return Err(error),
-        Err(error) => context.progress.say(&format!("Restoring a damaged artifact: {error}")),
-    }
-
-    if !from_nothing
-        && let Some(installed) = update::find_build(context, &writer, &repository, &pin.inputs()?, &expect, when)?
-    {
+    if let Some(installed) = from_store().or_else(|error| pass_over(error, context.progress))? {
         return Ok(installed);
     }
-    if let Some(target) = target.as_ref().filter(|_| !pin.capabilities.is_empty() || !pin.checks.is_empty()) {
-        probe::check_runnable(target, &runner)?;
+    if let Some(installed) = prebuilt::find(context, &writer, &repository, &pin.inputs()?, &expect, when)? {
+        return Ok(installed);
     }
-    let fetcher = context.fetcher(&writer, project);
-    let upstream = pin.upstream(&fetcher)?;
-    let tree = recipe.patched_tree(&upstream.tree)?;
-    let sandbox = sandbox(context, project, pin)?;
-    let request = Request {
-        pin,
-        target: target.as_ref(),
-        runner: &runner,
-        upstream: &upstream,
-        tree: &tree,
-        fetcher: &fetcher,
-        sandbox: &sandbox,
-        jobs: context.jobs,
-        from_nothing,
-    };
-    let mut builder = Builder::prepare(request)?;
+    build(context, project, &writer, &plan)
+}
+
+/// An installed build that is damaged or revoked counts as none. Any other error would meet a new build too.
+fn pass_over(error: Error, progress: &dyn Progress) -> Result<Option<Installed>> {
+    if error.code() == Code::CannotStart || error.kind() != ErrorKind::Refused {
+        return Err(error);
+    }
+    if error.code() == Code::Revoked {
+        progress.say(&format!("Looking for another build, since {error}"));
+    } else {
+        progress.say(&format!("Restoring a damaged artifact: {error}"));
+    }
+    Ok(None)
+}
+
+/// An install, with its target worked out.
+struct Plan<'a> {
+    recipe: &'a Recipe,
+    target: Option<&'a Name>,
+    runner: &'a [String],
+    expect: &'a Expect,
+    from_nothing: bool,
+    when: Use,
+}
+
+/// The caller holds the SDK's build lock.
+fn build(context: &Context, project: &Project, writer: &Writer, plan: &Plan) -> Result<Installed> {
+    let Plan { recipe, target, runner, expect, from_nothing, when } = *plan;
+    let pin = recipe.pin();
+    let must_run = !pin.capabilities.is_empty() || !pin.checks.is_empty();
+    if must_run && let Some(target) = target {
+        probe::check_runnable(target, runner)?;
+    }
+    let ingredients = Ingredients::gather(context, project, writer, recipe)?;
+    let mut builder = Builder::prepare(Request { runner, from_nothing, ..ingredients.request(target) })?;
     let built = builder.build()?;
     let staged = Staged::new(writer.scratch()?)?;
     let scratch = writer.scratch()?;
     let symbols = scratch.path().join("symbols");
     let record = assemble(&builder, &built, &recipe.patches, &staged, &symbols)?;
-    record.check(&expect)?;
-    context.prover(&writer, &sandbox, &runner).prove(&staged, &record, &pin.launch, &pin.checks, Some(&builder))?;
+    record.check(expect)?;
+    let prover = context.prover(writer, &ingredients.sandbox, runner);
+    prover.prove(&staged, &record, &pin.launch, &pin.checks, Some(&builder))?;
     if target.is_none() {
         // Upstream's own configuration may have chosen one.
         platform::check_runs_here(&record.manifest.target)?;
@@ -92,19 +110,6 @@ pub(crate) fn install(
     }
     let directory = writer.publish(staged, &record, when)?;
     Ok(Installed { record, directory, compiled: Some(built.compiled), release: None })
-}
-
-/// The built-in sample is our own code, so it also builds on a machine that has no sandbox.
-pub(super) fn sandbox(context: &Context, project: &Project, pin: &Pin) -> Result<Sandbox> {
-    match context.sandbox(project, &pin.build.sandbox) {
-        Err(error) if error.code() == Code::SandboxMissing && project::is_sample(pin) => {
-            context
-                .progress
-                .say("This machine offers no sandbox. The sample is built without one; other SDKs need --no-sandbox.");
-            Ok(Sandbox::off())
-        }
-        found => found,
-    }
 }
 
 /// The caller's expectations and the pin's. What no build of this pin could meet is refused at once.

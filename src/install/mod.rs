@@ -6,6 +6,8 @@ pub(crate) mod build;
 pub(crate) mod bundle;
 mod from_repository;
 mod gather;
+mod ingredients;
+mod prebuilt;
 mod prove;
 pub(crate) mod rebuild;
 mod sbom;

@@ -1,10 +1,10 @@
 //! Builds an artifact's pin again from nothing, and compares.
 
-use super::{Context, assemble};
+use super::{Context, assemble, ingredients::Ingredients};
 use crate::{
     Code, Error, Expect, Result,
     base::{error::fail, names::Name, wording::list},
-    compile::{Builder, Request},
+    compile::Builder,
     project::Project,
     store::Staged,
     verifier::{Record, manifest::MANIFEST},
@@ -30,22 +30,8 @@ pub(crate) fn rebuild(context: &Context, project: &Project, original: &Record) -
 
     let writer = context.writer()?;
     let _lock = writer.lock_build(&pin.name)?;
-    let fetcher = context.fetcher(&writer, project);
-    let upstream = pin.upstream(&fetcher)?;
-    let tree = recipe.patched_tree(&upstream.tree)?;
-    let sandbox = super::build::sandbox(context, project, pin)?;
-    let request = Request {
-        pin,
-        target,
-        runner: &[],
-        upstream: &upstream,
-        tree: &tree,
-        fetcher: &fetcher,
-        sandbox: &sandbox,
-        jobs: context.jobs,
-        from_nothing: true,
-    };
-    let mut builder = Builder::prepare(request)?;
+    let ingredients = Ingredients::gather(context, project, &writer, &recipe)?;
+    let mut builder = Builder::prepare(ingredients.request(target))?;
     let built = builder.build()?;
     let mut rebuilt = assemble::assemble(
         &builder,
@@ -60,7 +46,17 @@ pub(crate) fn rebuild(context: &Context, project: &Project, original: &Record) -
         return Ok(());
     }
 
-    let [old, new] = [original, &rebuilt]
+    let hint = format!(
+        "`gateway-install --sdk-rev {} --build` makes a new build current. If that differs too, look for a build script that reads the time.",
+        pin.label()
+    );
+    let message = format!("a second build differs:\n{}", differences(original, &rebuilt).join("\n"));
+    Err(Error::new(Code::RebuildDiffers, message).with_hint(hint))
+}
+
+/// One line for each file that differs, and one for the toolchain if that does.
+fn differences(original: &Record, rebuilt: &Record) -> Vec<String> {
+    let [old, new] = [original, rebuilt]
         .map(|record| record.manifest.files.iter().map(|file| (&*file.path, file.sha256)).collect::<BTreeMap<_, _>>());
     let paths: BTreeSet<&str> =
         old.keys().chain(new.keys()).copied().filter(|path| old.get(path) != new.get(path)).collect();
@@ -68,20 +64,14 @@ pub(crate) fn rebuild(context: &Context, project: &Project, original: &Record) -
         .iter()
         .map(|path| format!("{path}: expected {}, found {}", list(old.get(path)), list(new.get(path))))
         .collect();
-    let rustc = &builder.toolchain.version;
-    if recorded.rustc != *rustc {
-        lines.push(format!(
-            "the toolchain: expected {}, found {}",
-            list(recorded.rustc.lines().take(1)),
-            list(rustc.lines().take(1))
-        ));
+    if let (Some(old), Some(new)) = (&original.manifest.build, &rebuilt.manifest.build)
+        && old.rustc != new.rustc
+    {
+        let [expected, found] = [old, new].map(|build| list(build.rustc.lines().take(1)));
+        lines.push(format!("the toolchain: expected {expected}, found {found}"));
     }
     if lines.is_empty() {
         lines.push(format!("{MANIFEST}: expected {}, found {}", original.sha256, rebuilt.sha256));
     }
-    let hint = format!(
-        "`gateway-install --sdk-rev {} --build` makes a new build current. If that differs too, look for a build script that reads the time.",
-        pin.label()
-    );
-    Err(Error::new(Code::RebuildDiffers, format!("a second build differs:\n{}", lines.join("\n"))).with_hint(hint))
+    lines
 }

@@ -1,15 +1,15 @@
-//! `update`: follows a channel. Also finds a build of a pin in a repository, so that nobody builds it twice.
+//! `update`: follows a channel.
 
 use super::{
     Context, Installed, from_repository,
     subscription::{self, Applied, Connection, Named, Subscription},
 };
 use crate::{
-    Code, ErrorKind, Expect, Result,
-    base::{error::fail, names::Name, platform},
-    release::repository::index::{self, Bundle, Choice, Host, Index},
+    Code, Expect, Result,
+    base::{error::fail, names::Name},
+    release::repository::index::{Bundle, Choice, Host, Index},
     store::{Use, Writer},
-    verifier::{Platform, Record, manifest::Inputs},
+    verifier::Record,
 };
 
 pub(crate) const DEFAULT_CHANNEL: &str = "stable";
@@ -145,53 +145,5 @@ fn fall_back(writer: &Writer, revoked: &Record) -> Result<Installed> {
             fail!(Revoked, "{} was revoked, and there is no sound release to go back to", revoked.manifest.label())
         }
         Err(error) => Err(error),
-    }
-}
-
-/// A signed build with these inputs that meets `expect`. `None` if it must be built.
-pub(super) fn find_build(
-    context: &Context,
-    writer: &Writer,
-    named: &Named,
-    inputs: &Inputs,
-    expect: &Expect,
-    when: Use,
-) -> Result<Option<Installed>> {
-    let followed = Subscription::read(writer)?;
-    if named.location.is_none() && followed.is_none() {
-        return Ok(None);
-    }
-    let look = || {
-        let _lock = writer.lock_update()?;
-        let connection = Connection::open(writer, named, followed.as_ref(), context.offline)?;
-        let digest = index::inputs_digest(inputs);
-        let fits = |bundle: &&Bundle| {
-            let is_for_target = match &expect.platform {
-                Platform::Target(target) => *target == bundle.target,
-                _ => bundle.target == platform::usual_target(),
-            };
-            let has_checksum = expect.sha256.is_none_or(|wanted| wanted == bundle.sha256);
-            let is_named =
-                expect.sdk_rev.as_ref().is_some_and(|wanted| bundle.sdk_rev.is_named(bundle.tag.as_ref(), wanted));
-            bundle.inputs == Some(digest) && is_for_target && has_checksum && is_named
-        };
-        let mut releases = connection.published.index.sound_releases().rev();
-        let found = releases.find_map(|release| Some((release.release, release.bundles.iter().find(fits)?)));
-        found
-            .map(|(release, bundle)| from_repository::install(writer, &connection, release, bundle, expect, when))
-            .transpose()
-    };
-    match look() {
-        // A repository that was named must be what it is said to be. One that is away only costs a build.
-        Err(error)
-            if named.location.is_some() && error.kind() != ErrorKind::Failed && error.code() != Code::CannotStart =>
-        {
-            Err(error)
-        }
-        Err(error) => {
-            context.progress.say(&format!("Building it here, after {error}"));
-            Ok(None)
-        }
-        found => found,
     }
 }

@@ -1,0 +1,58 @@
+//! Finds a build of a pin in a repository, so that nobody builds it twice.
+
+use super::{
+    Context, Installed, from_repository,
+    subscription::{Connection, Named, Subscription},
+};
+use crate::{
+    Code, ErrorKind, Expect, Result, Sha256,
+    base::platform,
+    release::repository::index::{self, Bundle},
+    store::{Use, Writer},
+    verifier::{Platform, manifest::Inputs},
+};
+
+/// Installs a signed build with these inputs that meets `expect`. `None` if it must be built.
+pub(super) fn find(
+    context: &Context,
+    writer: &Writer,
+    named: &Named,
+    inputs: &Inputs,
+    expect: &Expect,
+    when: Use,
+) -> Result<Option<Installed>> {
+    let followed = Subscription::read(writer)?;
+    if named.location.is_none() && followed.is_none() {
+        return Ok(None);
+    }
+    let inputs = index::inputs_digest(inputs);
+    let look = || -> Result<Option<Installed>> {
+        let _lock = writer.lock_update()?;
+        let connection = Connection::open(writer, named, followed.as_ref(), context.offline)?;
+        for release in connection.published.index.sound_releases().rev() {
+            if let Some(bundle) = release.bundles.iter().find(|bundle| fits(bundle, inputs, expect)) {
+                return from_repository::install(writer, &connection, release.release, bundle, expect, when).map(Some);
+            }
+        }
+        Ok(None)
+    };
+    look().or_else(|error| {
+        // A repository that was named must be what it is said to be. One that is away only costs a build.
+        let is_refusal = error.kind() != ErrorKind::Failed && error.code() != Code::CannotStart;
+        if named.location.is_some() && is_refusal {
+            return Err(error);
+        }
+        context.progress.say(&format!("Building it here, after {error}"));
+        Ok(None)
+    })
+}
+
+fn fits(bundle: &Bundle, inputs: Sha256, expect: &Expect) -> bool {
+    let is_for_target = match &expect.platform {
+        Platform::Target(target) => *target == bundle.target,
+        _ => bundle.target == platform::usual_target(),
+    };
+    let has_checksum = expect.sha256.is_none_or(|wanted| wanted == bundle.sha256);
+    let is_named = expect.sdk_rev.as_ref().is_some_and(|wanted| bundle.sdk_rev.is_named(bundle.tag.as_ref(), wanted));
+    bundle.inputs == Some(inputs) && is_for_target && has_checksum && is_named
+}
