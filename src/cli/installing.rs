@@ -11,7 +11,7 @@ use crate::{
     install::{
         self, Context, Installed, adopt,
         subscription::Named,
-        update::{self, Outcome, Updated},
+        update::{self, Mode, Outcome, Updated},
     },
     project::Project,
     store::{self, Use},
@@ -26,7 +26,7 @@ pub(super) struct Options {
     pub(super) no_use: bool,
 }
 
-fn when(no_use: bool) -> Use {
+fn when_to_use(no_use: bool) -> Use {
     if no_use { Use::Later } else { Use::Now }
 }
 
@@ -66,7 +66,7 @@ pub(super) fn install(
     let before = current(context);
     let installed = match from {
         Some(bundle) => {
-            install::bundle::install(context, bundle.trim(), &expectations.resolve(project)?, when(no_use))?
+            install::bundle::install(context, bundle.trim(), &expectations.resolve(project)?, when_to_use(no_use))?
         }
         None => {
             let mut expect = expectations.without_revision()?;
@@ -75,8 +75,12 @@ pub(super) fn install(
                 fail!(Usage, "--key and --manifest-sha256 vouch for a bundle; give it with --from");
             }
             let repository = Named { location: repo, root_keys };
-            let options =
-                install::build::Options { target: expectations.target, from_nothing, when: when(no_use), repository };
+            let options = install::build::Options {
+                target: expectations.target,
+                from_nothing,
+                when: when_to_use(no_use),
+                repository,
+            };
             install::build::install(context, project, &project.recipe(&revision)?, expect, options)?
         }
     };
@@ -95,7 +99,7 @@ pub(super) fn adopt(context: &Context, project: &Project, args: Adopt, report: &
         name,
         capabilities: capabilities.into_iter().collect(),
         runner: start.runner(),
-        when: when(no_use),
+        when: when_to_use(no_use),
     };
     let before = current(context);
     let installed = adopt::adopt(context, project, request, |launch| start.apply_to(launch))?;
@@ -106,13 +110,14 @@ pub(super) fn adopt(context: &Context, project: &Project, args: Adopt, report: &
 pub(super) fn update(context: &Context, args: Update, report: &mut Report) -> Result<()> {
     let Update { repo, keys, channel, check, no_use } = args;
     let before = current(context);
-    let request = update::Request {
-        repository: Named { location: repo, root_keys: public_keys(&keys)? },
-        channel,
-        check_only: check,
-        when: when(no_use),
+    let mode = match (check, no_use) {
+        (true, _) => Mode::Check,
+        (false, true) => Mode::Fetch,
+        (false, false) => Mode::Switch,
     };
-    let Updated { channel, outcome } = update::update(context, request)?;
+    let request =
+        update::Request { repository: Named { location: repo, root_keys: public_keys(&keys)? }, channel, mode };
+    let Updated { channel, outcome, revoked } = update::update(context, request)?;
     match outcome {
         Outcome::Installed(installed) => show(context, &installed, before, report),
         Outcome::Offered { release, bundle, is_current } => {
@@ -128,14 +133,17 @@ pub(super) fn update(context: &Context, args: Update, report: &mut Report) -> Re
             );
             report.set("changed", !is_current);
         }
-        Outcome::Left(reason) => {
+        Outcome::Left { reason, would_go_back } => {
             context.progress.say(&reason);
             if let Some(id) = before {
                 report.artifact(&context.store.record(&id)?, &fs_err::canonicalize(context.store.artifact_path(&id))?);
             }
-            report.set("changed", false);
+            report.set("changed", would_go_back);
             report.set("reason", reason);
         }
+    }
+    if let Some(reason) = revoked {
+        report.set("revoked", reason);
     }
     report.field("channel", channel);
     Ok(())

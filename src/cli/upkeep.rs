@@ -135,9 +135,10 @@ pub(super) fn log(context: &Context, report: &mut Report) -> Result<()> {
     let events = journal::events(&context.store)?;
     for Event { time, action, manifest_sha256, sdk_rev, tag, user, cause, .. } in &events {
         let release = cause.release.map(|release| format!(", release {release}")).unwrap_or_default();
+        let reason = cause.reason.as_ref().map(|reason| format!(" ({reason})")).unwrap_or_default();
         let label = list(tag.as_ref().or(sdk_rev.as_ref()));
         report.line(format!(
-            "{time} {action:<8} {label} ({:.12}{release}) by {user}: {}",
+            "{time} {action:<8} {label} ({:.12}{release}) by {user}: {}{reason}",
             list(manifest_sha256),
             cause.source
         ));

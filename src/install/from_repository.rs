@@ -6,7 +6,7 @@ use crate::{
     outside::archive::Metered,
     release::{delta, repository::index::Bundle},
     store::{Staged, Use, Writer},
-    verifier::{Vouched, manifest::MANIFEST},
+    verifier::{Vouched, manifest::MANIFEST, store::ArtifactId},
 };
 use std::{cell::Cell, io::Read};
 
@@ -19,24 +19,47 @@ pub(super) fn install(
     callers: &Expect,
     when: Use,
 ) -> Result<Installed> {
-    let index = &connection.published.index;
-    let keys: Vec<PublicKey> = connection
-        .published
-        .release_keys
-        .iter()
-        .filter(|key| !index.retired_keys.contains(&key.fingerprint()))
-        .cloned()
-        .collect();
-    let mut writer = writer.clone().because_of(connection.address());
-    writer.cause.release = Some(release);
-    writer.cause.signed_by = keys.iter().map(PublicKey::fingerprint).collect();
+    let keys = release_keys(connection);
+    let writer = on_behalf_of(writer, connection, release);
     let expect = Expect { manifest_sha256: Some(bundle.manifest_sha256), keys, ..callers.clone() };
     let fetch = Fetch { writer: &writer, connection, bundle, expect: &expect, when };
-    let installed = match fetch.already_installed()? {
-        Some(installed) => installed,
-        None => fetch.by_delta()?.map_or_else(|| fetch.whole(), Ok)?,
-    };
+    let installed = fetch.by_the_cheapest_way().map_err(|error| match error.code() {
+        // The metadata vouched for the repository, and this only says that it can't be reached.
+        Code::DownloadCut => error.with_code(Code::Network),
+        _ => error,
+    })?;
     Ok(Installed { release: Some(release), ..installed })
+}
+
+/// After the release key was replaced, whatever a host may go back to needs the new key's signature too.
+pub(super) fn add_new_signatures(writer: &Writer, connection: &Connection) -> Result<()> {
+    let installed = writer.store.installed()?;
+    for release in connection.published.index.sound_releases().rev() {
+        for bundle in &release.bundles {
+            let id = ArtifactId::new(bundle.sha256, bundle.manifest_sha256);
+            let signatures = [bundle.signature.clone().into_bytes()];
+            if installed.binary_search(&id).is_ok()
+                && !writer.store.has_signatures(&id, &signatures)
+                && let Some(artifact) = writer.sound_copy(&id, bundle.manifest_sha256)
+            {
+                on_behalf_of(writer, connection, release.release).add_signatures(&artifact, &signatures)?;
+            }
+        }
+    }
+    Ok(())
+}
+
+fn release_keys(connection: &Connection) -> Vec<PublicKey> {
+    let retired = &connection.published.index.retired_keys;
+    connection.published.release_keys.iter().filter(|key| !retired.contains(&key.fingerprint())).cloned().collect()
+}
+
+/// A writer whose changes the journal puts down to that release.
+fn on_behalf_of<'a>(writer: &Writer<'a>, connection: &Connection, release: u64) -> Writer<'a> {
+    let mut writer = writer.clone().because_of(connection.address());
+    writer.cause.release = Some(release);
+    writer.cause.signed_by = release_keys(connection).iter().map(PublicKey::fingerprint).collect();
+    writer
 }
 
 struct Fetch<'a> {
@@ -48,15 +71,20 @@ struct Fetch<'a> {
 }
 
 impl Fetch<'_> {
+    fn by_the_cheapest_way(&self) -> Result<Installed> {
+        if let Some(installed) = self.already_installed()? {
+            return Ok(installed);
+        }
+        self.by_delta()?.map_or_else(|| self.whole(), Ok)
+    }
+
     fn signatures(&self) -> [Vec<u8>; 1] {
         [self.bundle.signature.clone().into_bytes()]
     }
 
     fn already_installed(&self) -> Result<Option<Installed>> {
-        let ids = self.writer.store.installed()?;
-        let Some(artifact) = ids.iter().find_map(|id| self.writer.sound_copy(id, self.bundle.manifest_sha256)) else {
-            return Ok(None);
-        };
+        let id = ArtifactId::new(self.bundle.sha256, self.bundle.manifest_sha256);
+        let Some(artifact) = self.writer.sound_copy(&id, self.bundle.manifest_sha256) else { return Ok(None) };
         artifact.record().check(self.expect)?;
         self.writer.add_signatures(&artifact, &self.signatures())?;
         self.writer.publish_again(&artifact, self.when)?;
@@ -108,11 +136,6 @@ impl Fetch<'_> {
     fn whole(&self) -> Result<Installed> {
         self.writer.progress().say(&format!("Fetching {}", self.bundle.sdk_rev.label(self.bundle.tag.as_ref())));
         self.read(&self.bundle.file, |reader| bundle::install_stream(self.writer, reader, self.expect, self.when))
-            .map_err(|error| match error.code() {
-                // The metadata vouched for the repository, and this only says that it can't be reached.
-                Code::DownloadCut => error.with_code(Code::Network),
-                _ => error,
-            })
     }
 
     /// Reads no more than the signed metadata says that the file has.

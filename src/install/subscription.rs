@@ -14,6 +14,7 @@ use serde::{Deserialize, Serialize, de::DeserializeOwned};
 use tough::ExpirationEnforcement;
 
 const SUBSCRIPTION: &str = "subscription.json";
+pub(crate) const DEFAULT_CHANNEL: &str = "stable";
 const HOST_ID: &str = "host-id";
 
 /// A repository as the command line names it.
@@ -59,6 +60,18 @@ fn read<T: DeserializeOwned>(writer: &Writer, name: &str) -> Result<Option<T>> {
 }
 
 impl Subscription {
+    /// What `followed` says counts only while the repository, and then the channel, stay the same.
+    pub(super) fn to(connection: &Connection, channel: Option<Name>, followed: Option<&Self>) -> Result<Self> {
+        let followed = followed.filter(|followed| followed.repository == connection.repository);
+        let channel = match (channel, followed) {
+            (Some(named), _) => named,
+            (None, Some(followed)) => followed.channel.clone(),
+            (None, None) => DEFAULT_CHANNEL.parse()?,
+        };
+        let applied = followed.filter(|followed| followed.channel == channel).and_then(|followed| followed.applied);
+        Ok(Self { location: connection.address(), repository: connection.repository, channel, applied })
+    }
+
     pub(super) fn read(writer: &Writer) -> Result<Option<Self>> {
         read(writer, SUBSCRIPTION)
     }

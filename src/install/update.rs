@@ -1,29 +1,43 @@
 //! `update`: follows a channel.
+//!
+//! 1. Read the repository, and remember what the store follows.
+//! 2. Choose the channel's release for this host, and install it.
+//! 3. Take over the repository's revocations, retired keys and new signatures.
+//! 4. If the current artifact is still a revoked one, go back to an earlier one.
 
 use super::{
     Context, Installed, from_repository,
     subscription::{self, Applied, Connection, Named, Subscription},
 };
 use crate::{
-    Code, Expect, Result,
+    Expect, Result, Sha256,
     base::{error::fail, names::Name},
-    release::repository::index::{Bundle, Choice, Host, Index},
+    release::repository::index::{Bundle, Choice, Host},
     store::{Use, Writer},
-    verifier::Record,
+    verifier::{Record, store::ArtifactId},
 };
-
-pub(crate) const DEFAULT_CHANNEL: &str = "stable";
+use std::collections::BTreeMap;
 
 pub(crate) struct Request {
     pub(crate) repository: Named,
     pub(crate) channel: Option<Name>,
-    pub(crate) check_only: bool,
-    pub(crate) when: Use,
+    pub(crate) mode: Mode,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Mode {
+    /// Only reports.
+    Check,
+    /// Installs, and changes nothing about what launches or what later runs follow.
+    Fetch,
+    Switch,
 }
 
 pub(crate) struct Updated {
     pub(crate) channel: Name,
     pub(crate) outcome: Outcome,
+    /// Why the artifact that was current at the start was revoked, if it was.
+    pub(crate) revoked: Option<String>,
 }
 
 pub(crate) enum Outcome {
@@ -34,116 +48,146 @@ pub(crate) enum Outcome {
         bundle: Box<Bundle>,
         is_current: bool,
     },
-    /// Why `current` was left as it is.
-    Left(String),
+    /// Why the channel gave this host nothing, and whether a real update would go back to an earlier artifact.
+    Left {
+        reason: String,
+        would_go_back: bool,
+    },
 }
 
-pub(crate) fn update(context: &Context, request: Request) -> Result<Updated> {
+pub(crate) fn update(context: &Context, Request { repository, channel, mode }: Request) -> Result<Updated> {
     let writer = context.writer()?;
     let _lock = writer.lock_update()?;
     let followed = Subscription::read(&writer)?;
-    let connection = Connection::open(&writer, &request.repository, followed.as_ref(), context.offline)?;
-    let writer = writer.because_of(connection.address());
-    let followed = followed.filter(|followed| followed.repository == connection.repository);
-    let channel = request
-        .channel
-        .or(followed.as_ref().map(|followed| followed.channel.clone()))
-        .map_or_else(|| DEFAULT_CHANNEL.parse(), Ok)?;
-    let applied = followed.filter(|followed| followed.channel == channel).and_then(|followed| followed.applied);
-    let subscription = Subscription {
-        location: connection.address(),
-        repository: connection.repository,
-        channel: channel.clone(),
-        applied,
+    let connection = Connection::open(&writer, &repository, followed.as_ref(), context.offline)?;
+    let mut run = Run {
+        writer: writer.because_of(connection.address()),
+        subscription: Subscription::to(&connection, channel, followed.as_ref())?,
+        revoked: connection.published.index.revoked_manifests(),
+        remembers: mode == Mode::Switch || (mode == Mode::Fetch && followed.is_none()),
+        connection,
+        mode,
     };
-
-    let moves = !request.check_only && request.when == Use::Now;
-    let index = &connection.published.index;
-    let outcome = follow(&writer, &connection, subscription, request.check_only, request.when);
+    let revoked = run.tell_of_revocation();
+    let mut outcome = run.follow_channel();
     // This comes after the switch, so that no launch falls between the two. It holds even if that failed.
-    if moves {
-        apply_withdrawals(&writer, index)?;
-    }
-    let mut outcome = outcome?;
-    if moves
-        && let Some(current) =
-            writer.store.current().unwrap_or_default().filter(|current| writer.store.is_revoked(current))
-    {
-        outcome = Outcome::Installed(fall_back(&writer, &writer.store.record(&current)?)?.into());
-    }
-    Ok(Updated { channel, outcome })
-}
-
-fn follow(
-    writer: &Writer,
-    connection: &Connection,
-    mut subscription: Subscription,
-    check_only: bool,
-    when: Use,
-) -> Result<Outcome> {
-    let index = &connection.published.index;
-    let current = writer.store.current().unwrap_or_default().and_then(|id| writer.store.record(&id).ok());
-    if let Some(current) = &current
-        && let Some(reason) = index.revoked_manifests().get(&current.sha256)
-    {
-        writer.progress().say(&format!("The current artifact, {}, was revoked: {reason}", current.manifest.label()));
-    }
-    let choice = index.choose(
-        &subscription.channel,
-        &Host { percentile: subscription::percentile(writer)?, current: current.as_ref() },
-    )?;
-    if !check_only {
-        if connection.address() != connection.location.base {
-            writer
-                .progress()
-                .say("The address's login is not remembered. Give later runs GATEWAY_TOKEN, or --repo again.");
+    if mode == Mode::Switch {
+        run.take_over_withdrawals()?;
+        let gone_back = run.leave_revoked().transpose();
+        if let (Ok(_), Some(gone_back)) = (&outcome, gone_back) {
+            outcome = gone_back.map(|installed| Outcome::Installed(installed.into()));
         }
-        subscription.write(writer)?;
+        from_repository::add_new_signatures(&run.writer, &run.connection)?;
     }
-    let Some(Choice { step, release, bundle }) = choice else {
-        return Ok(Outcome::Left(format!("No sound release in the channel {} admits this host", subscription.channel)));
-    };
-    let current_manifest =
-        current.map(|record| record.sha256).filter(|manifest| !index.revoked_manifests().contains_key(manifest));
-    let is_current = current_manifest == Some(bundle.manifest_sha256);
-    let was_moved_by_hand = |applied: Applied| {
-        step <= applied.step && current_manifest.is_some_and(|current| current != applied.manifest_sha256)
-    };
-    if !is_current && subscription.applied.is_some_and(was_moved_by_hand) {
-        return Ok(Outcome::Left(format!(
-            "Someone has moved this store off release {release}, so it stays until there is a newer one"
-        )));
-    }
-    if check_only {
-        return Ok(Outcome::Offered { release, bundle: bundle.clone().into(), is_current });
-    }
-    writer.lift_revocation(bundle.manifest_sha256)?;
-    let installed = from_repository::install(writer, connection, release, bundle, &Expect::new(), when)?;
-    if when == Use::Now {
-        let step = subscription.applied.map_or(step, |applied| applied.step.max(step));
-        subscription.applied = Some(Applied { step, manifest_sha256: bundle.manifest_sha256 });
-        subscription.write(writer)?;
-    }
-    Ok(Outcome::Installed(installed.into()))
+    Ok(Updated { channel: run.subscription.channel, outcome: outcome?, revoked })
 }
 
-fn apply_withdrawals(writer: &Writer, index: &Index) -> Result<()> {
-    index.revoked_manifests().iter().try_for_each(|(manifest, reason)| writer.revoke(*manifest, reason))?;
-    index.retired_keys.iter().try_for_each(|key| writer.retire(*key))
+struct Run<'a> {
+    writer: Writer<'a>,
+    connection: Connection<'a>,
+    subscription: Subscription,
+    /// The repository's revoked manifests, each with the reason.
+    revoked: BTreeMap<Sha256, String>,
+    mode: Mode,
+    /// Whether later runs follow this repository and channel.
+    remembers: bool,
 }
 
-/// The channel has no sound release for this host, but the store may have had one.
-fn fall_back(writer: &Writer, revoked: &Record) -> Result<Installed> {
-    match writer.rollback(&Expect::new()) {
-        Ok(artifact) => Ok(Installed {
-            record: artifact.record().clone(),
-            directory: artifact.path().to_owned(),
-            compiled: None,
-            release: None,
-        }),
-        Err(error) if error.code() == Code::NoEarlierArtifact => {
+impl Run<'_> {
+    fn current(&self) -> Option<Record> {
+        let id = self.writer.store.current().ok()??;
+        self.writer.store.record(&id).ok()
+    }
+
+    fn say(&self, text: &str) {
+        self.writer.progress().say(text);
+    }
+
+    fn tell_of_revocation(&self) -> Option<String> {
+        let current = self.current()?;
+        let reason = self.revoked.get(&current.sha256)?;
+        self.say(&format!("The current artifact, {}, was revoked: {reason}", current.manifest.label()));
+        Some(reason.clone())
+    }
+
+    fn follow_channel(&mut self) -> Result<Outcome> {
+        let current = self.current();
+        let host = Host { percentile: subscription::percentile(&self.writer)?, current: current.as_ref() };
+        let channel = &self.subscription.channel;
+        let choice = self.connection.published.index.choose(channel, &host)?;
+        if self.remembers {
+            self.remember()?;
+        }
+        let has_current = current.is_some();
+        let sound_current = current.map(|record| record.sha256).filter(|digest| !self.revoked.contains_key(digest));
+        let Some(Choice { step, release, bundle }) = choice else {
+            let reason = format!("No sound release in the channel {channel} admits this host");
+            let is_revoked = has_current && sound_current.is_none();
+            let would_go_back = self.mode == Mode::Check && is_revoked && self.has_sound_fallback()?;
+            return Ok(Outcome::Left { reason, would_go_back });
+        };
+        let is_current = sound_current == Some(bundle.manifest_sha256);
+        let was_moved_by_hand = |applied: Applied| {
+            step <= applied.step && sound_current.is_some_and(|current| current != applied.manifest_sha256)
+        };
+        if !is_current && self.subscription.applied.is_some_and(was_moved_by_hand) {
+            let reason =
+                format!("Someone has moved this store off release {release}, so it stays until there is a newer one");
+            return Ok(Outcome::Left { reason, would_go_back: false });
+        }
+        let when = match self.mode {
+            Mode::Check => return Ok(Outcome::Offered { release, bundle: bundle.clone().into(), is_current }),
+            Mode::Fetch => Use::Later,
+            Mode::Switch => Use::Now,
+        };
+        self.writer.lift_revocation(bundle.manifest_sha256)?;
+        let installed =
+            from_repository::install(&self.writer, &self.connection, release, bundle, &Expect::new(), when)?;
+        if when == Use::Now {
+            self.note_applied(step, installed.record.sha256)?;
+        }
+        Ok(Outcome::Installed(installed.into()))
+    }
+
+    fn remember(&self) -> Result<()> {
+        if self.connection.address() != self.connection.location.base {
+            self.say("The address's login is not remembered. Give later runs GATEWAY_TOKEN, or --repo again.");
+        }
+        self.subscription.write(&self.writer)
+    }
+
+    /// A later run takes any other current artifact for the operator's choice.
+    fn note_applied(&mut self, step: usize, manifest_sha256: Sha256) -> Result<()> {
+        let step = self.subscription.applied.map_or(step, |applied| applied.step.max(step));
+        self.subscription.applied = Some(Applied { step, manifest_sha256 });
+        self.subscription.write(&self.writer)
+    }
+
+    fn has_sound_fallback(&self) -> Result<bool> {
+        let is_revoked = |id: &ArtifactId| self.revoked.keys().any(|manifest| id.fits(None, Some(*manifest)));
+        Ok(!self.writer.store.rollback_targets()?.iter().all(is_revoked))
+    }
+
+    fn take_over_withdrawals(&self) -> Result<()> {
+        for (manifest, reason) in &self.revoked {
+            self.writer.revoke(*manifest, reason)?;
+        }
+        self.connection.published.index.retired_keys.iter().try_for_each(|key| self.writer.retire(*key))
+    }
+
+    /// The channel's release could not be had, but the store may hold a sound artifact. `None` if there is no need.
+    fn leave_revoked(&mut self) -> Result<Option<Installed>> {
+        let Some(revoked) = self.current().filter(|current| self.writer.store.check_not_revoked(current).is_err())
+        else {
+            return Ok(None);
+        };
+        let Some(earlier) = self.writer.fall_back()? else {
             fail!(Revoked, "{} was revoked, and there is no sound release to go back to", revoked.manifest.label())
+        };
+        self.say(&format!("Went back to {}", earlier.record().manifest.label()));
+        if let Some(applied) = self.subscription.applied {
+            self.note_applied(applied.step, earlier.manifest_sha256())?;
         }
-        Err(error) => Err(error),
+        Ok(Some(Installed::of(&earlier)))
     }
 }

@@ -2,7 +2,7 @@
 
 use super::{Writer, journal};
 use crate::{
-    Artifact, Expect, Result, Sha256,
+    Artifact, Expect, Result, Sha256, Store,
     base::{
         draft::Draft,
         error::{fail, if_found},
@@ -159,17 +159,45 @@ impl Writer<'_> {
 
     pub(crate) fn rollback(&self, expect: &Expect) -> Result<Artifact> {
         let _lock = self.lock_store()?;
-        let current = self.store.current().unwrap_or_default();
-        let history = History::read(&self.store)?;
-        let is_earlier = |id: &&ArtifactId| {
-            Some(*id) != current.as_ref() && self.store.artifact_path(id).exists() && !self.store.is_revoked(id)
-        };
-        let Some(id) = history.fallbacks().find(is_earlier) else {
+        let targets = self.store.rollback_targets()?;
+        let Some(id) = targets.first() else {
             fail!(NoEarlierArtifact, "no installed artifact was current before this one")
         };
+        let artifact = self.ready_to_start(id, expect)?;
+        self.go_back_to(id).map(|()| artifact)
+    }
+
+    /// A rollback that nobody watches, so it passes over what is damaged. `None` if nothing earlier will do.
+    pub(crate) fn fall_back(&self) -> Result<Option<Artifact>> {
+        let _lock = self.lock_store()?;
+        for id in self.store.rollback_targets()? {
+            match self.ready_to_start(&id, &Expect::new()) {
+                Ok(artifact) => return self.go_back_to(&id).map(|()| Some(artifact)),
+                Err(error) => self.progress.say(&format!("Passing over {id}: {error}")),
+            }
+        }
+        Ok(None)
+    }
+
+    fn ready_to_start(&self, id: &ArtifactId, expect: &Expect) -> Result<Artifact> {
         let artifact = self.verify_installed(id, expect)?;
         self.check_startable(artifact.path(), &artifact.record().manifest)?;
-        self.point_at(id, current.as_ref())?;
         Ok(artifact)
+    }
+
+    fn go_back_to(&self, id: &ArtifactId) -> Result<()> {
+        self.point_at(id, self.store.current().unwrap_or_default().as_ref())
+    }
+}
+
+impl Store {
+    /// Where rollbacks lead, in their order.
+    pub(crate) fn rollback_targets(&self) -> Result<Vec<ArtifactId>> {
+        let current = self.current().unwrap_or_default();
+        let revoked = self.revoked_artifacts()?;
+        let will_do = |id: &&ArtifactId| {
+            Some(*id) != current.as_ref() && self.artifact_path(id).exists() && !revoked.contains(id)
+        };
+        Ok(History::read(self)?.fallbacks().filter(will_do).cloned().collect())
     }
 }

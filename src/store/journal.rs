@@ -34,6 +34,9 @@ pub(crate) struct Cause {
     /// The fingerprints of the keys whose signatures were checked.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub(crate) signed_by: Vec<Sha256>,
+    /// Why a release was revoked.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) reason: Option<String>,
 }
 
 #[derive(Serialize, Deserialize)]

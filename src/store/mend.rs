@@ -12,10 +12,9 @@ use crate::{
     },
     verifier::{
         listing,
-        signature::{self, MAX_SIGNATURE_BYTES},
+        signature::{self},
     },
 };
-use ed25519_dalek::Signature;
 use std::{fs::Metadata, os::unix::fs::MetadataExt, path::Path};
 
 const READ_ONLY: u32 = 0o555;
@@ -25,13 +24,13 @@ pub(super) fn is_ours(metadata: &Metadata) -> bool {
 }
 
 /// A directory that is made writable only once something in it must change.
-struct Folder<'a> {
+pub(super) struct Folder<'a> {
     path: &'a Path,
     is_open: bool,
 }
 
 impl<'a> Folder<'a> {
-    fn at(path: &'a Path) -> Result<Self> {
+    pub(super) fn at(path: &'a Path) -> Result<Self> {
         let mut folder = Self { path, is_open: false };
         if fs_err::symlink_metadata(path)?.mode() & 0o777 != READ_ONLY {
             folder.open()?;
@@ -39,7 +38,7 @@ impl<'a> Folder<'a> {
         Ok(folder)
     }
 
-    fn open(&mut self) -> Result<()> {
+    pub(super) fn open(&mut self) -> Result<()> {
         if !self.is_open {
             set_mode(self.path, 0o755)?;
             self.is_open = true;
@@ -47,7 +46,7 @@ impl<'a> Folder<'a> {
         Ok(())
     }
 
-    fn remove(&mut self, entry: &Path) -> Result<()> {
+    pub(super) fn remove(&mut self, entry: &Path) -> Result<()> {
         if if_found(fs_err::symlink_metadata(entry))?.is_some() {
             self.open()?;
             remove_tree(entry)?;
@@ -55,7 +54,7 @@ impl<'a> Folder<'a> {
         Ok(())
     }
 
-    fn close(self) -> Result<()> {
+    pub(super) fn close(self) -> Result<()> {
         if self.is_open {
             set_mode(self.path, READ_ONLY)?;
             sync(self.path)?;
@@ -66,7 +65,7 @@ impl<'a> Folder<'a> {
 
 /// `good` is used up.
 pub(super) fn mend(good: &Path, target: &Path) -> Result<()> {
-    add_signatures(good, target)?;
+    super::signatures::move_in(good, target)?;
     mend_folder(good, target, true)
 }
 
@@ -111,51 +110,4 @@ fn mend_folder(good: &Path, target: &Path, is_top: bool) -> Result<()> {
 fn has_same_bytes(one: &Path, other: &Path) -> bool {
     let digest = |path: &Path| std::fs::File::open(path).and_then(Blake3::of_reader).ok();
     digest(one).is_some_and(|one| digest(other) == Some(one))
-}
-
-fn read_signature(directory: &Path, name: &str) -> Option<Signature> {
-    signature::decode(&listing::read_small(directory, name, MAX_SIGNATURE_BYTES).ok()??)
-}
-
-pub(super) fn has_signatures(artifact: &Path, wanted: &[Vec<u8>]) -> bool {
-    let present: Vec<Signature> = signature::file_names().filter_map(|name| read_signature(artifact, &name)).collect();
-    wanted.iter().filter_map(|text| signature::decode(text)).all(|signature| present.contains(&signature))
-}
-
-/// Moves new signatures in beside those already there, so that hosts with the older key keep working.
-pub(super) fn add_signatures(staged: &Path, target: &Path) -> Result<()> {
-    let mut folder = Folder::at(target)?;
-    let mut present = Vec::new();
-    let mut free = Vec::new();
-    for name in signature::file_names() {
-        let path = target.join(&name);
-        match read_signature(target, &name).zip(std::fs::symlink_metadata(&path).ok().filter(is_ours)) {
-            Some((signature, metadata)) => {
-                if metadata.mode() & 0o7777 != 0o444 {
-                    set_mode(&path, 0o444)?;
-                }
-                present.push((signature, path));
-            }
-            None => {
-                folder.remove(&path)?;
-                free.push(path);
-            }
-        }
-    }
-    let offered: Vec<_> =
-        signature::file_names().map(|name| (read_signature(staged, &name), staged.join(name))).collect();
-    // With every name taken, a signature that this release lacks gives way.
-    let displaced = present.iter().filter(|(old, _)| !offered.iter().any(|(new, _)| *new == Some(*old)));
-    let mut places = free.iter().chain(displaced.map(|(_, path)| path));
-    for (signature, path) in &offered {
-        if signature.is_some_and(|new| present.iter().all(|(old, _)| *old != new))
-            && let Some(place) = places.next()
-        {
-            sync(path)?;
-            folder.open()?;
-            fs_err::rename(path, place)?;
-        }
-        remove_tree(path)?;
-    }
-    folder.close()
 }

@@ -9,6 +9,7 @@ mod publish;
 mod remove;
 mod repair;
 mod revocations;
+mod signatures;
 mod staged;
 pub(crate) mod startable;
 pub(crate) mod status;
@@ -176,8 +177,11 @@ impl<'a> Writer<'a> {
         let mut draft = Draft::create(scratch.path().join("file"))?;
         draft.write_all(bytes)?;
         draft.file().sync_all()?;
-        draft.rename(&self.store.path().join(name))?;
-        Ok(sync(self.store.path())?)
+        let path = self.store.path().join(name);
+        draft.rename(&path)?;
+        // Its folder may be new too.
+        path.ancestors().skip(1).take_while(|folder| folder.starts_with(self.store.path())).try_for_each(sync)?;
+        Ok(())
     }
 
     /// Moves a folder of symbols to where [`symbols_of`] finds it.

@@ -90,16 +90,4 @@ impl Writer<'_> {
         }
         self.replace_file(WAITING, ids.iter().map(|id| format!("{id}\n")).collect::<String>().as_bytes())
     }
-
-    /// Adds a release's signatures to an artifact that is installed and sound.
-    pub(crate) fn add_signatures(&self, artifact: &Artifact, signatures: &[Vec<u8>]) -> Result<()> {
-        if !mend::has_signatures(artifact.path(), signatures) {
-            let staged = Staged::new(self.scratch()?)?;
-            staged.write_signatures(signatures)?;
-            let _lock = self.lock_store()?;
-            mend::add_signatures(staged.path(), artifact.path())?;
-            self.note(journal::VOUCH, Some(artifact.record()));
-        }
-        Ok(())
-    }
 }

@@ -3,12 +3,13 @@
 use super::{Writer, journal};
 use crate::{
     PublicKey, Result, Sha256, Store,
-    base::error::if_found,
+    base::{error::if_found, files},
     verifier::{
         Record,
         store::{self, ArtifactId, REVOKED},
     },
 };
+use std::collections::HashSet;
 
 fn retirement(key: Sha256) -> String {
     format!("{REVOKED}/key-{key}")
@@ -17,6 +18,14 @@ fn retirement(key: Sha256) -> String {
 impl Store {
     pub(crate) fn is_revoked(&self, id: &ArtifactId) -> bool {
         self.record(id).is_ok_and(|record| self.check_not_revoked(&record).is_err())
+    }
+
+    /// It reads only the manifests whose ids fit a mark.
+    pub(super) fn revoked_artifacts(&self) -> Result<HashSet<ArtifactId>> {
+        let paths = files::entries(&self.path().join(REVOKED))?;
+        let marks: Vec<Sha256> = paths.iter().filter_map(|path| path.file_name()?.to_str()?.parse().ok()).collect();
+        let is_marked = |id: &ArtifactId| marks.iter().any(|mark| id.fits(None, Some(*mark)));
+        Ok(self.installed()?.into_iter().filter(|id| is_marked(id) && self.is_revoked(id)).collect())
     }
 
     pub(crate) fn check_not_revoked(&self, record: &Record) -> Result<()> {
@@ -35,8 +44,10 @@ impl Writer<'_> {
         }
         fs_err::create_dir_all(self.store.path().join(REVOKED))?;
         self.replace_file(&format!("{REVOKED}/{manifest}"), reason.as_bytes())?;
+        let mut with_reason = self.clone();
+        with_reason.cause.reason = Some(reason.into());
         for id in self.store.installed()?.iter().filter(|id| id.fits(None, Some(manifest))) {
-            self.note(journal::REVOKE, self.store.record(id).ok().as_ref());
+            with_reason.note(journal::REVOKE, self.store.record(id).ok().as_ref());
         }
         Ok(())
     }

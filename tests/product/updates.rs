@@ -251,3 +251,59 @@ fn a_revocation_is_told_and_gc_keeps_no_place_for_it() {
     world.ok("gc");
     assert!(!path_of(&bad, "path").exists());
 }
+
+#[test]
+fn a_host_leaves_a_revoked_release_even_if_the_next_one_cannot_be_had() {
+    let world = world_following();
+    publish_revision(&world, "2", "--deltas 0");
+    let damaged = world.ok("update");
+    publish_revision(&world, "3", "--deltas 0");
+    publish_revision(&world, "4", "--deltas 0");
+    world.ok("update");
+    world.ok("repo revoke www 4 --sign release.key --reason leaks");
+    std::os::unix::fs::symlink(path_of(&damaged, "path"), world.path("second")).unwrap();
+    world.sh("chmod -R u+w second/; echo >> second/data; mkdir away; mv www/targets/*release-3* away");
+    world.fails("update", 3, "bundle-missing");
+    assert_eq!(world.stdout("exec"), "1\n");
+    assert_has(&world.stdout("log"), "(release 4, leaks)");
+
+    // That was no operator's choice, so the host goes on to the channel's release.
+    world.sh("mv away/* www/targets");
+    assert_eq!(world.ok("update")["release"], 3);
+}
+
+#[test]
+fn a_check_says_that_a_revoked_artifact_would_be_left() {
+    let world = World::new();
+    init_repository(&world);
+    world.adopt("0");
+    publish_revision(&world, "1", "");
+    assert!(world.ok(FOLLOW).get("revoked").is_none());
+    world.ok("repo revoke www 1 --sign release.key --reason leaks");
+    let checked = world.ok("update --check");
+    assert_eq!((&checked["changed"], text(&checked, "revoked")), (&true.into(), "release 1, leaks"));
+    assert_eq!(world.ok("update")["sdk_rev"], "0");
+}
+
+#[test]
+fn fetching_from_another_channel_does_not_move_the_host_there() {
+    let world = world_following();
+    publish_revision(&world, "2", "--channel canary");
+    assert_eq!(world.ok("update --no-use --channel canary")["release"], 2);
+    assert_eq!(world.ok("update")["release"], 1);
+    world.ok(&format!("--store new {FOLLOW} --no-use --channel canary"));
+    assert_eq!(world.ok("--store new update")["release"], 2);
+}
+
+#[test]
+fn a_new_key_also_vouches_for_what_a_host_may_go_back_to() {
+    let world = world_following();
+    publish_revision(&world, "2", "");
+    world.ok("update");
+    world.ok("rollback");
+    world.ok("keygen next");
+    world.ok("repo rotate www --root-key root.key --sign next.key");
+    world.ok("update");
+    assert_eq!(world.stdout("exec --key next.pub"), "1\n");
+    world.ok("use 2 --key next.pub");
+}

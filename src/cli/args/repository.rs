@@ -1,6 +1,6 @@
 //! The grammar of `repo` and `update`.
 
-use crate::{Sha256, base::names::Name, install::update::DEFAULT_CHANNEL};
+use crate::{Sha256, base::names::Name, install::subscription::DEFAULT_CHANNEL};
 use clap::{Args, Subcommand};
 use jiff::SignedDuration;
 use std::path::PathBuf;

@@ -1,6 +1,6 @@
 //! An artifact's name in the store. It is an index; verification compares whole digests.
 
-use crate::{Sha256, verifier::Record};
+use crate::{Code, Error, Result, Sha256, verifier::Record};
 use std::{fmt, path::Path};
 
 const CHECKSUM_DIGITS: usize = 16;
@@ -10,8 +10,22 @@ const MANIFEST_DIGITS: usize = 32;
 pub(crate) struct ArtifactId(String);
 
 impl ArtifactId {
+    pub(crate) fn new(checksum: Sha256, manifest: Sha256) -> Self {
+        Self(format!("{checksum:.CHECKSUM_DIGITS$}-{manifest:.MANIFEST_DIGITS$}"))
+    }
+
     pub(crate) fn of(record: &Record) -> Self {
-        Self(format!("{:.CHECKSUM_DIGITS$}-{:.MANIFEST_DIGITS$}", record.manifest.checksum(), record.sha256))
+        Self::new(record.manifest.checksum(), record.sha256)
+    }
+
+    /// Only this name can show damage to a manifest that nobody vouches for.
+    pub(crate) fn check_names(&self, record: &Record, directory: &Path) -> Result<()> {
+        let found = Self::of(record);
+        if found == *self {
+            return Ok(());
+        }
+        let thing = format!("the manifest in {}", directory.display());
+        Err(Error::mismatch(Code::ManifestMismatch, thing, format!("that of artifact {self}"), found))
     }
 
     pub(crate) fn parse(name: &str) -> Option<Self> {

@@ -16,7 +16,17 @@ use crate::{
 const ATTEMPTS: usize = 5;
 
 impl Store {
-    /// `None` is absent.
+    /// Holds the artifact that `expect` means, whose manifest has passed. Its files are not hashed yet.
+    ///
+    /// | `expect` names | The artifact is |
+    /// |---|---|
+    /// | A target | The most recent one for that target that meets the rest |
+    /// | A digest or a revision | The current one if it fits, or else the most recent that meets the rest |
+    /// | None of these | The current one. It is `None` only if the store has never had an install. |
+    ///
+    /// # Errors
+    ///
+    /// `NotInstalled` if nothing fits, `StoreDamaged` if `current` is lost, and otherwise the refusal of the nearest artifact.
     pub(crate) fn select(&self, expect: &Expect) -> Result<Option<Candidate>> {
         self.check_format()?;
         if let Platform::Target(target) = &expect.platform {
@@ -78,11 +88,8 @@ impl Store {
             platform::check_runs_here(&record.manifest.target)?;
         }
         record.check(expect)?;
-        // Only its name can show damage to a manifest that nobody vouches for.
-        if !expect.vouches_for_manifest() && *id != ArtifactId::of(&record) {
-            let thing = format!("the manifest in {}", directory.display());
-            let expected = format!("that of artifact {id}");
-            return Err(Error::mismatch(Code::ManifestMismatch, thing, expected, ArtifactId::of(&record)));
+        if !expect.vouches_for_manifest() {
+            id.check_names(&record, &directory)?;
         }
         let revocation = Self::new(root).revocation_path(record.sha256);
         let mut candidate = Candidate::new(directory, record, hold);
