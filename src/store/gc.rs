@@ -1,7 +1,7 @@
 //! Removes what nothing needs, and says why the rest stays. It never looks at a home.
 
 use super::{
-    BUILD_INDEX, Cache, LOCKS, Writer, journal,
+    BUILD_INDEX, Cache, LOCKS, Writer, journal, retention,
     usage::{self, Census},
 };
 use crate::{
@@ -15,13 +15,13 @@ use crate::{
     },
     verifier::{
         manifest::Manifest,
-        store::{ArtifactId, FIRST_INSTALL, History, STAGING},
+        store::{ArtifactId, FIRST_INSTALL, STAGING},
     },
 };
 use serde::Serialize;
 use std::{
     cmp::Reverse,
-    collections::{HashMap, HashSet},
+    collections::HashSet,
     path::{Path, PathBuf},
     time::Duration,
 };
@@ -90,34 +90,18 @@ impl Collector<'_> {
         let store = self.writer.store.clone();
         let _lock = if self.policy.dry_run { None } else { Some(self.writer.lock_store()?) };
         let current = store.current()?;
-        let history = History::read(&store)?;
         let ids = store.by_recency()?;
         let is_first_install = current.is_none() && store.path().join(FIRST_INSTALL).exists();
         if !ids.is_empty() && !is_first_install && !current.as_ref().is_some_and(|id| ids.contains(id)) {
             fail!(StoreDamaged, "{} has no current artifact, so nothing was removed", store.path().display());
         }
-        let fallback =
-            history.fallbacks().find(|id| Some(*id) != current.as_ref() && ids.contains(id) && !store.is_revoked(id));
-        let latest_waiting: HashMap<String, ArtifactId> =
-            store.waiting()?.into_iter().filter_map(|id| Some((store.record(&id).ok()?.manifest.target, id))).collect();
+        let kept = retention::kept(&store, &ids, self.policy.keep)?;
         let mut unwanted = Vec::new();
-        // A revoked artifact can't be gone back to, so it takes none of the places.
-        let mut places = 0..;
         for id in &ids {
-            let place = if store.is_revoked(id) && Some(id) != current.as_ref() { None } else { places.next() };
-            let reason = if Some(id) == current.as_ref() {
-                "current"
-            } else if place.is_some_and(|place| place <= self.policy.keep) && history.age(id).is_some() {
-                "recently current"
-            } else if self.policy.keep > 0 && Some(id) == fallback {
-                "the next rollback leads to it"
-            } else if self.policy.keep > 0 && latest_waiting.values().any(|latest| latest == id) {
-                "the latest for its platform that was never used"
-            } else {
-                unwanted.push(id);
-                continue;
-            };
-            self.artifact(id, Some(reason.into()))?;
+            match kept.get(id) {
+                Some(reason) => self.artifact(id, Some((*reason).into()))?,
+                None => unwanted.push(id),
+            }
         }
         unwanted.chunks(claims_at_once()).try_for_each(|batch| self.unless_in_use(batch))
     }

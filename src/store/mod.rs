@@ -8,6 +8,7 @@ mod mend;
 mod publish;
 mod remove;
 mod repair;
+mod retention;
 mod revocations;
 mod signatures;
 mod staged;

@@ -248,8 +248,12 @@ fn a_revocation_is_told_and_gc_keeps_no_place_for_it() {
             "was revoked: release 2, leaks",
         );
     }
+    publish_revision(&world, "3", "");
+    let never_used = world.ok("update --no-use");
+    world.ok("repo revoke www 3 --sign release.key");
+    world.ok("update");
     world.ok("gc");
-    assert!(!path_of(&bad, "path").exists());
+    assert!(!path_of(&bad, "path").exists() && !path_of(&never_used, "path").exists());
 }
 
 #[test]
