@@ -51,17 +51,29 @@ pub(crate) struct Listing {
     taken: SystemTime,
 }
 
+/// Whether modes and owners must be right too.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Access {
+    Checked,
+    /// For `repair`, which is about to set them.
+    #[cfg(feature = "cli")]
+    Ignored,
+}
+
 impl Listing {
-    pub(crate) fn take(root: &Path, manifest: &Manifest) -> Result<Self> {
+    pub(crate) fn take(root: &Path, manifest: &Manifest, access: Access) -> Result<Self> {
         let taken = SystemTime::now();
         let owner = rustix::process::geteuid().as_raw();
+        let check_access = |name: &str, metadata: &Metadata| {
+            if access == Access::Checked { check_writers(name, metadata, owner) } else { Ok(()) }
+        };
         let listed: HashMap<&str, usize> = manifest.files.iter().map(|file| &*file.path).zip(0..).collect();
         let expected_directories = manifest.directories();
         let mut files = vec![None; listed.len()];
         let mut directories = Vec::new();
         let mut pending = vec![(root.to_owned(), String::new(), fs_err::symlink_metadata(root)?)];
         while let Some((directory, prefix, metadata)) = pending.pop() {
-            check_writers(if prefix.is_empty() { "the directory" } else { &prefix }, &metadata, owner)?;
+            check_access(if prefix.is_empty() { "the directory" } else { &prefix }, &metadata)?;
             for entry in std::fs::read_dir(&directory).map_err(|error| unreadable(&prefix, error))? {
                 let entry = entry?;
                 let name = entry.file_name();
@@ -76,9 +88,11 @@ impl Listing {
                     fail!(FileUnlisted, "{path} is not listed in the manifest");
                 }
                 check_regular(&path, &metadata)?;
-                check_writers(&path, &metadata, owner)?;
+                check_access(&path, &metadata)?;
                 if let Some(&index) = index {
-                    manifest.files[index].check_shape(metadata.len(), metadata.mode())?;
+                    let file = &manifest.files[index];
+                    let mode = if access == Access::Checked { metadata.mode() } else { file.mode() };
+                    file.check_shape(metadata.len(), mode)?;
                     files[index] = Some((entry.path(), Stamp::of(&metadata)));
                 }
             }

@@ -203,6 +203,11 @@ impl Manifest {
 }
 
 impl FileRecord {
+    /// Its mode in a store.
+    pub(crate) fn mode(&self) -> u32 {
+        if self.executable { 0o555 } else { 0o444 }
+    }
+
     pub(crate) fn check_shape(&self, size: u64, mode: u32) -> Result<()> {
         if size != self.size {
             return Err(Error::mismatch(Code::FileSize, &self.path, format!("{} bytes", self.size), size));

@@ -25,6 +25,8 @@ pub(crate) use expect::{PinnedInputs, Platform};
 pub(crate) use record::{Record, Vouched};
 pub(crate) use seal::Depth;
 pub use seal::Protection;
+#[cfg(feature = "cli")]
+pub(crate) use seal::check_content;
 
 use crate::{
     Result,

@@ -1,7 +1,7 @@
 //! Hashes an artifact's files, and keeps the proof that they have not changed since.
 
 use super::{
-    listing::{Listing, Stamp, open_regular},
+    listing::{Access, Listing, Stamp, open_regular},
     manifest::{FileRecord, Manifest},
 };
 use crate::{
@@ -59,19 +59,9 @@ pub(crate) struct Seal {
 
 impl Seal {
     pub(crate) fn make(directory: &Path, manifest: &Manifest, depth: Depth) -> Result<Self> {
-        let listing = Listing::take(directory, manifest)?;
-        let mut sources: Vec<ListedFile> = manifest
-            .files
-            .iter()
-            .zip(&listing.files)
-            .map(|(record, (path, stamp))| ListedFile {
-                record,
-                path,
-                stamp: *stamp,
-                algorithms: if depth == Depth::Both { Algorithms::Both } else { Algorithms::Blake3 },
-                held: None,
-            })
-            .collect();
+        let listing = Listing::take(directory, manifest, Access::Checked)?;
+        let algorithms = if depth == Depth::Both { Algorithms::Both } else { Algorithms::Blake3 };
+        let mut sources = listed_files(manifest, &listing, algorithms);
 
         let main =
             sources.iter_mut().find(|source| source.record.path == manifest.executable).expect("the manifest is valid");
@@ -87,9 +77,7 @@ impl Seal {
             main.algorithms = Algorithms::Sha256;
         }
 
-        for (record, digests) in manifest.files.iter().zip(digest::hash_all(&sources)?) {
-            record.check_digests(digests)?;
-        }
+        hash_and_compare(&sources)?;
         Ok(Self { executable, listing, program, protection, depth })
     }
 
@@ -108,6 +96,22 @@ impl Seal {
     pub(crate) fn still_proves(&self, depth: Depth) -> bool {
         self.depth >= depth && self.listing.is_settled() && self.is_unbroken()
     }
+}
+
+/// Checks an artifact's entries and their content, and nothing about who can change them.
+#[cfg(feature = "cli")]
+pub(crate) fn check_content(directory: &Path, manifest: &Manifest) -> Result<()> {
+    let listing = Listing::take(directory, manifest, Access::Ignored)?;
+    hash_and_compare(&listed_files(manifest, &listing, Algorithms::Blake3))
+}
+
+fn listed_files<'a>(manifest: &'a Manifest, listing: &'a Listing, algorithms: Algorithms) -> Vec<ListedFile<'a>> {
+    let files = manifest.files.iter().zip(&listing.files);
+    files.map(|(record, (path, stamp))| ListedFile { record, path, stamp: *stamp, algorithms, held: None }).collect()
+}
+
+fn hash_and_compare(files: &[ListedFile]) -> Result<()> {
+    files.iter().zip(digest::hash_all(files)?).try_for_each(|(file, digests)| file.record.check_digests(digests))
 }
 
 /// The same file under a number that no host gives to its children's own descriptors, if there is one to be had.

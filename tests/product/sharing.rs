@@ -188,7 +188,9 @@ fn repair_gives_a_group_writable_volume_back_only_what_hashes_right() {
     world.fails(&format!("exec --sha256 {}", text(&unsigned, "sha256")), 126, "unsafe-permissions");
 
     mount();
-    world.sh("printf x | dd of=store/current/data conv=notrunc 2>&1");
+    world.sh("mkdir store/current/extra");
+    world.fails("repair --key release.pub", 3, "file-unlisted");
+    world.sh("rmdir store/current/extra; printf x | dd of=store/current/data conv=notrunc 2>&1");
     world.fails("repair --key release.pub", 3, "file-changed");
     world.fails("exec", 126, "unsafe-permissions");
     world.ok("--sdk-rev 1 --from sdk.tar.zst --key release.pub");
