@@ -19,6 +19,8 @@ use crate::{
 use std::{collections::BTreeSet, io::Write, path::Path, sync::Arc};
 
 const MIN_PREFIX: usize = 4;
+/// So many digits of a digest do not equal a revision by chance.
+const UNMISTAKABLE_DIGITS: usize = 12;
 
 impl Writer<'_> {
     /// The caller holds the store's lock.
@@ -126,8 +128,15 @@ impl Writer<'_> {
         if checksums.len() > 1 {
             fail!(Usage, "{wanted} fits several checksums: {}", list(checksums));
         }
-        if fitting.is_empty() {
-            fitting = self.records(ids.iter()).filter(|(_, record)| record.manifest.is_named(wanted)).collect();
+        // A revision such as 2027 can also be the start of a digest.
+        if fitting.is_empty() || wanted.len() < UNMISTAKABLE_DIGITS {
+            let named: Vec<_> =
+                self.records(ids.iter()).filter(|(_, record)| record.manifest.is_named(wanted)).collect();
+            if fitting.is_empty() {
+                fitting = named;
+            } else if named.iter().any(|(_, record)| !checksums.contains(&record.manifest.checksum())) {
+                fail!(Usage, "{wanted} is a revision, and also starts another artifact's digest; give a longer digest");
+            }
         }
         if fitting.is_empty() {
             fail!(NotInstalled, "{wanted} is not installed; installed: {}", self.store.checksums(&ids));

@@ -51,3 +51,14 @@ fn remove_takes_one_artifact_that_nothing_needs() {
     assert!(!path_of(&old, "path").exists() && world.debris().is_empty());
     world.fails("remove 1", 3, "not-installed");
 }
+
+#[test]
+fn a_revision_that_starts_another_artifacts_digest_removes_neither() {
+    let world = World::new();
+    let first = world.adopt("1");
+    let digits = &text(&first, "sha256")[..4];
+    world.adopt(digits);
+    world.adopt("3");
+    assert_has(&world.fails(&format!("remove {digits}"), 2, "usage"), "longer digest");
+    assert_eq!(world.ok("status")["artifacts"].as_array().unwrap().len(), 3);
+}
