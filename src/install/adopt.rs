@@ -10,11 +10,18 @@ use crate::{
         error::fail,
         names::{Name, RelativePath, Revision},
         platform,
+        scratch::Scratch,
         wording::list,
     },
-    outside::{binary::Binary, sandbox::Sandbox},
+    outside::{
+        binary::Binary,
+        sandbox::{Grants, Sandbox},
+    },
     probe,
-    project::{Project, pin::Check},
+    project::{
+        Project,
+        pin::{Check, Pin},
+    },
     store::{Staged, Use},
     verifier::manifest::{LaunchSettings, Manifest},
 };
@@ -43,27 +50,17 @@ pub(crate) fn adopt(
 ) -> Result<Installed> {
     let Request { directory, executable, revision, name, capabilities, runner, when } = request;
     let pin = project.find(&revision)?.map(|found| found.pin).filter(|pin| pin.is_named(&revision));
-    let mut launch = pin.as_ref().map(|pin| pin.launch.clone()).unwrap_or_default();
+    let Lent { mut launch, grants, checks } = pin.as_ref().map(|pin| Lent::by(pin, &capabilities)).unwrap_or_default();
     adjust(&mut launch)?;
-    let grants = pin.as_ref().map(|pin| pin.build.sandbox.clone()).unwrap_or_default();
-    let is_asked_for = |check: &Check| check.capability.as_ref().is_some_and(|name| capabilities.contains(name));
-    let checks: Vec<Check> = pin.iter().flat_map(|pin| pin.checks.clone()).filter(is_asked_for).collect();
     probe::check_provable(&capabilities, &checks)?;
 
     let given = fs_err::canonicalize(directory)?;
-    let mut directory = given.clone();
-    // It holds an archive's files until they are copied.
-    let scratch;
-    if given.is_file() {
-        scratch = context.writer()?.scratch()?;
-        directory = super::unpacked::unpack(&given, &executable, scratch.path())?;
-    }
+    let Input { directory, _scratch } = Input::open(context, &given, &executable)?;
     let found = list_files(&directory)?;
     let executable = choose_executable(&directory, &executable, &found)?;
     let name = name.map_or_else(|| name_of(&executable), Ok)?;
     let target = Binary::read(&directory.join(&executable))?.platform();
-    let runner =
-        runner.or_else(|| Some(pin?.runner(&target))).filter(|_| !platform::runs_here(&target)).unwrap_or_default();
+    let runner = choose_runner(runner, pin.as_ref(), &target);
     if !capabilities.is_empty() {
         probe::check_runnable(&target, &runner)?;
     }
@@ -99,6 +96,48 @@ pub(crate) fn adopt(
     }
     let directory = writer.publish(staged, &record, when)?;
     Ok(Installed::at(directory, record))
+}
+
+/// What a pin lends to an artifact that it did not build.
+#[derive(Default)]
+struct Lent {
+    launch: LaunchSettings,
+    grants: Grants,
+    /// Only those of the capabilities that were asked for.
+    checks: Vec<Check>,
+}
+
+impl Lent {
+    fn by(pin: &Pin, capabilities: &BTreeSet<Name>) -> Self {
+        let is_asked_for = |check: &&Check| check.capability.as_ref().is_some_and(|name| capabilities.contains(name));
+        let checks = pin.checks.iter().filter(is_asked_for).cloned().collect();
+        Self { launch: pin.launch.clone(), grants: pin.build.sandbox.clone(), checks }
+    }
+}
+
+/// The files to adopt.
+struct Input {
+    directory: PathBuf,
+    /// It holds an archive's files until they are copied.
+    _scratch: Option<Scratch>,
+}
+
+impl Input {
+    fn open(context: &Context, given: &Path, executable: &Path) -> Result<Self> {
+        if !given.is_file() {
+            return Ok(Self { directory: given.into(), _scratch: None });
+        }
+        let scratch = context.writer()?.scratch()?;
+        let directory = super::unpacked::unpack(given, executable, scratch.path())?;
+        Ok(Self { directory, _scratch: Some(scratch) })
+    }
+}
+
+fn choose_runner(given: Option<Vec<String>>, pin: Option<&Pin>, target: &str) -> Vec<String> {
+    if platform::runs_here(target) {
+        return Vec::new();
+    }
+    given.or_else(|| pin.map(|pin| pin.runner(target))).unwrap_or_default()
 }
 
 /// `wanted` starts at the directory, or at the working directory as a shell completes it.

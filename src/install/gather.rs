@@ -1,7 +1,7 @@
 //! Copies a directory's files into a staged artifact.
 
 use crate::{
-    Code, Error, Result,
+    Code, Error, Result, Store,
     base::{error::fail, files, names::RelativePath},
     outside::archive::{MAX_ENTRIES, compression},
     release::keys,
@@ -9,6 +9,7 @@ use crate::{
     verifier::{
         listing, manifest,
         manifest::{FileRecord, MAX_ARTIFACT_BYTES, MAX_FILES, Role},
+        store::ARTIFACTS,
     },
 };
 use std::{
@@ -46,8 +47,9 @@ pub(super) fn copy_files(found: Vec<Found>, staged: &Staged) -> Result<Vec<FileR
         if keys::holds_private_key(&start) {
             fail!(PrivateKey, "{path} holds a private key");
         }
-        // Further down, the SDK may well load a file of such a name.
-        let role = if !executable && !path.contains('/') && is_notice(&path) { Role::Notice } else { Role::Runtime };
+        // The SDK may well load a file of such a name if it is further down, or is no text.
+        let may_be_loaded = executable || path.contains('/') || start.contains(&0);
+        let role = if is_notice(&path) && !may_be_loaded { Role::Notice } else { Role::Runtime };
         staged.add(path, role, content, size, executable)
     };
     found.into_iter().map(copy).collect()
@@ -55,6 +57,7 @@ pub(super) fn copy_files(found: Vec<Found>, staged: &Staged) -> Result<Vec<FileR
 
 /// `directory` is a real path. An artifact holds no links, so one that stays inside stands for what it leads to.
 pub(super) fn list_files(directory: &Path) -> Result<Vec<Found>> {
+    check_is_no_store(directory)?;
     let mut found = Vec::new();
     let mut bytes = 0;
     let mut entries = 0;
@@ -80,6 +83,7 @@ pub(super) fn list_files(directory: &Path) -> Result<Vec<Found>> {
             return Err(Error::over_limit(directory.display(), MAX_FILES as u64, "files"));
         }
         if metadata.is_dir() {
+            check_is_no_store(&real)?;
             continue;
         }
         if !metadata.is_file() {
@@ -99,6 +103,15 @@ pub(super) fn list_files(directory: &Path) -> Result<Vec<Found>> {
         found.push(Found { path, real, size: metadata.len(), executable: metadata.mode() & 0o100 != 0 });
     }
     Ok(found)
+}
+
+/// A store holds the gateway home, with its chats and logins, and an artifact is for everyone to read.
+fn check_is_no_store(directory: &Path) -> Result<()> {
+    if directory.join(ARTIFACTS).is_dir() && Store::new(directory).is_marked()? {
+        let message = format!("{} is a store, whose home must stay private", directory.display());
+        return Err(Error::new(Code::Usage, message).with_hint("Name a directory that holds only the SDK's files."));
+    }
+    Ok(())
 }
 
 fn unusable(error: walkdir::Error, directory: &Path) -> Error {

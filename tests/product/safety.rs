@@ -184,3 +184,23 @@ fn a_password_is_cut_even_where_the_address_does_not_parse() {
         }
     }
 }
+
+#[test]
+fn adopt_never_copies_a_stores_home() {
+    let world = World::new();
+    world.adopt("1");
+    world.stdout("exec");
+    world.sh("mv store dist");
+    assert_has(&world.fails("--store dist/store adopt dist --bin bin/sdk --sdk-rev 2", 2, "usage"), "is a store");
+}
+
+#[test]
+fn a_library_named_like_a_licence_is_part_of_the_generation() {
+    let world = World::new();
+    let generations = ["\0old", "\0new"].map(|content| {
+        world.write("dist/license_check.so.1.0", content);
+        world.adopt("1");
+        world.ok("verify")["generation"].take()
+    });
+    assert_ne!(generations[0], generations[1]);
+}
