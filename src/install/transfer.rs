@@ -39,24 +39,25 @@ pub(super) fn read<T>(
     }
     // A store that can't be written can still be asked for what it has.
     let partial = Partial::take(writer, location).ok().flatten();
-    let mut outcome = partial.as_ref().and_then(|partial| partial.resume(location, progress, &mut consume).transpose());
-    // What was left may have been damaged, or of another version.
-    outcome.take_if(|outcome| outcome.as_ref().is_err_and(|error| !is_worth_resuming(error)));
-    let outcome = outcome.unwrap_or_else(|| {
-        download::again_if_changed(|| {
-            let mut download = Download::open(location, Token::for_bundle(location)?, true, progress)?;
-            match &partial {
-                Some(partial) => consume(&mut partial.begin(download)?),
-                None => consume(&mut download),
-            }
-        })
-    });
-    if let Some(partial) =
-        partial.filter(|partial| !outcome.as_ref().is_err_and(is_worth_resuming) || partial.is_empty())
-    {
+    let Some(partial) = partial else {
+        return download::again_if_changed(|| consume(&mut open(location, progress)?));
+    };
+    let outcome = match partial.resume(location, progress, &mut consume) {
+        Ok(Some(consumed)) => Ok(consumed),
+        Err(error) if is_worth_resuming(&error) => Err(error),
+        // What was left may have been damaged, or of another version.
+        Ok(None) | Err(_) => download::again_if_changed(|| consume(&mut partial.begin(open(location, progress)?)?)),
+    };
+    let serves_next_run = outcome.as_ref().is_err_and(is_worth_resuming) && !partial.is_empty();
+    if !serves_next_run {
         _ = fs_err::remove_file(&partial.path);
     }
     outcome
+}
+
+fn open<'a>(location: &str, progress: &'a dyn Progress) -> Result<Download<'a>> {
+    let is_checked = true;
+    Download::open(location, Token::for_bundle(location)?, is_checked, progress)
 }
 
 fn is_worth_resuming(error: &crate::Error) -> bool {

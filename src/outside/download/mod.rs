@@ -39,6 +39,22 @@ pub(crate) fn again_if_changed<T>(mut attempt: impl FnMut() -> Result<T>) -> Res
     attempt()
 }
 
+/// A file that need not exist.
+pub(crate) enum Sought<T> {
+    Found(T),
+    /// With the error for a caller that does need it.
+    Missing(Error),
+}
+
+impl<T> Sought<T> {
+    pub(crate) fn required(self) -> Result<T> {
+        match self {
+            Self::Found(found) => Ok(found),
+            Self::Missing(error) => Err(error),
+        }
+    }
+}
+
 /// What tells one version of a file from another, as far as its server says.
 #[derive(serde::Serialize, serde::Deserialize)]
 pub(crate) struct Version {
@@ -60,6 +76,7 @@ pub(crate) struct Download<'a> {
     /// The digest of what has been handed out, where nothing else could tell one version from another.
     so_far: Option<blake3::Hasher>,
     failures: u32,
+    /// Whether the last answer could mean that there is no such file.
     may_be_missing: bool,
     pace: Pace,
 }
@@ -76,16 +93,16 @@ impl<'a> Download<'a> {
         Ok(download)
     }
 
-    /// For a file that a digest or a signature will judge. The inner error says that the server lacks it.
+    /// For a file that a digest or a signature will judge, and that the server may lack.
     pub(crate) fn open_if_found(
         address: &str,
         token: Option<Token>,
         progress: &'a dyn Progress,
-    ) -> Result<Result<Self>> {
+    ) -> Result<Sought<Self>> {
         let mut download = Self::new(address, token, true, progress)?;
         match download.connect(Code::Network) {
-            Ok(()) => Ok(Ok(download)),
-            Err(error) if download.may_be_missing => Ok(Err(error)),
+            Ok(()) => Ok(Sought::Found(download)),
+            Err(error) if download.may_be_missing => Ok(Sought::Missing(error)),
             Err(error) => Err(error),
         }
     }

@@ -11,14 +11,14 @@ use crate::{
         wording::list,
     },
     outside::{
-        download::{self, Download},
+        download::{self, Download, Sought},
         redact,
         token::Token,
     },
 };
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
-use std::{collections::BTreeMap, io::Read};
+use std::{collections::BTreeMap, io::Read, path::Path};
 use tough::{
     ExpirationEnforcement,
     schema::{Role, RoleType, Root, Signed},
@@ -92,6 +92,23 @@ impl Trust {
         Ok(Self { root, timestamp: None, snapshot: None, cached: BTreeMap::new() })
     }
 
+    /// tough stores a role only after it has passed, so another version is a newer one. A file that a full disk cut has none.
+    fn learn_from(&mut self, datastore: &Path) {
+        let version = |text: &str| serde_json::from_str::<serde_json::Value>(text).ok()?["signed"]["version"].as_u64();
+        let newer = |name: &str, known: Option<&str>| {
+            let stored = std::fs::read_to_string(datastore.join(name)).ok()?;
+            (Some(version(&stored)?) != known.and_then(version)).then_some(stored)
+        };
+        if let Some(root) = newer("root.json", Some(&self.root)) {
+            self.root = root;
+        }
+        for (name, known) in [(TIMESTAMP, &mut self.timestamp), ("snapshot.json", &mut self.snapshot)] {
+            if let Some(text) = newer(name, known.as_deref()) {
+                *known = Some(text);
+            }
+        }
+    }
+
     /// Of a first root: the digest of what it signs, which no change of spacing or of unsigned parts can alter.
     pub(crate) fn identity(&self) -> Sha256 {
         let root = serde_json::from_str::<Signed<Root>>(&self.root).ok();
@@ -107,32 +124,35 @@ impl Location<'_> {
     }
 
     pub(crate) fn first_root(&self) -> Result<String> {
-        self.fetch(&format!("{METADATA}/1.root.json"), MAX_SMALL_BYTES)?
+        self.fetch(&format!("{METADATA}/1.root.json"), MAX_SMALL_BYTES)?.required()
     }
 
-    /// The inner error says that there is no such file.
-    pub(super) fn fetch(&self, path: &str, most: u64) -> Result<Result<String>> {
+    pub(super) fn fetch(&self, path: &str, most: u64) -> Result<Sought<String>> {
         let address = self.of(path);
         let shown = redact::urls_in(&address);
         let reader: Box<dyn Read> = if !download::is_url(&address) {
             match if_found(fs_err::File::open(&address))? {
                 Some(file) => Box::new(crate::base::progress::watched(file, |count| self.progress.received(count))),
                 None => {
-                    return Ok(Err(Error::new(Code::Io, format!("{shown} does not exist"))
-                        .with_hint("Check that this is a repository, and a whole one.")));
+                    return Ok(Sought::Missing(
+                        Error::new(Code::Io, format!("{shown} does not exist"))
+                            .with_hint("Check that this is a repository, and a whole one."),
+                    ));
                 }
             }
         } else if self.offline {
             fail!(Offline, "{shown} can't be fetched with --offline");
         } else {
             match Download::open_if_found(&address, Token::for_bundle(&address)?, self.progress)? {
-                Ok(download) => Box::new(download),
-                Err(missing) => return Ok(Err(missing)),
+                Sought::Found(download) => Box::new(download),
+                Sought::Missing(error) => return Ok(Sought::Missing(error)),
             }
         };
         let bytes = input::read_limited(reader, most, &shown)
             .map_err(|error| if error.code() == Code::DownloadCut { error.with_code(Code::Network) } else { error })?;
-        String::from_utf8(bytes).map(Ok).map_err(|_| Error::new(Code::MetadataInvalid, format!("{shown} is not text")))
+        String::from_utf8(bytes)
+            .map(Sought::Found)
+            .map_err(|_| Error::new(Code::MetadataInvalid, format!("{shown} is not text")))
     }
 
     /// `trust` keeps whatever passed, also if a later file is refused: a new root must never be forgotten.
@@ -163,18 +183,9 @@ impl Location<'_> {
         }
         let mut session =
             Session { location: self, known: std::mem::take(&mut trust.cached), used: BTreeMap::new(), failure: None };
-        let loaded = session.run_tough(&trust.root, datastore.path(), expiry)?;
-        // What tough wrote is taken only if it is whole, and only if it is newer.
-        let stored = |name: &str| std::fs::read_to_string(datastore.path().join(name)).ok();
-        let version = |text: &str| serde_json::from_str::<serde_json::Value>(text).ok()?["signed"]["version"].as_u64();
-        let changed = |name: &str, known: Option<&str>| {
-            stored(name).filter(|text| version(text).is_some() && version(text) != known.and_then(version))
-        };
-        trust.root = changed("root.json", Some(&trust.root)).unwrap_or(trust.root.clone());
-        trust.timestamp = changed(TIMESTAMP, trust.timestamp.as_deref()).or(trust.timestamp.take());
-        trust.snapshot = changed("snapshot.json", trust.snapshot.as_deref()).or(trust.snapshot.take());
-
-        let repository = loaded.map_err(|error| session.failure.take().unwrap_or(error))?;
+        let loaded = session.run_tough(&trust.root, datastore.path(), expiry);
+        trust.learn_from(datastore.path());
+        let repository = loaded?;
         let published = session.read_index(&repository)?;
         trust.cached = session.used;
         Ok(published)

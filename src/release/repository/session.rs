@@ -6,7 +6,7 @@ use super::{
     index::Index,
     roles,
 };
-use crate::{Code, Error, Result, Sha256, base::error::fail};
+use crate::{Code, Error, Result, Sha256, base::error::fail, outside::download::Sought};
 use reqwest::Url;
 use serde::Deserialize;
 use std::{collections::BTreeMap, sync::mpsc, thread};
@@ -39,7 +39,7 @@ type Answer = Result<String, TransportErrorKind>;
 
 impl Session<'_> {
     fn fetch_versioned(&mut self, path: &str) -> Result<String> {
-        let text = self.known.remove(path).map_or_else(|| self.location.fetch(path, MAX_LIST_BYTES)?, Ok)?;
+        let text = self.known.remove(path).map_or_else(|| self.location.fetch(path, MAX_LIST_BYTES)?.required(), Ok)?;
         self.used.insert(path.into(), text.clone());
         Ok(text)
     }
@@ -47,11 +47,11 @@ impl Session<'_> {
     fn answer(&mut self, name: &str) -> Answer {
         let path = format!("{METADATA}/{name}");
         let fetched = if name == TIMESTAMP {
-            self.location.fetch(&path, MAX_SMALL_BYTES).flatten()
+            self.location.fetch(&path, MAX_SMALL_BYTES).and_then(Sought::required)
         } else if name.ends_with(".root.json") {
             match self.location.fetch(&path, MAX_SMALL_BYTES) {
-                Ok(Err(_)) => return Err(TransportErrorKind::FileNotFound),
-                fetched => fetched.flatten(),
+                Ok(Sought::Missing(_)) => return Err(TransportErrorKind::FileNotFound),
+                fetched => fetched.and_then(Sought::required),
             }
         } else {
             self.fetch_versioned(&path)
@@ -65,7 +65,7 @@ impl Session<'_> {
         root: &str,
         datastore: &std::path::Path,
         expiry: ExpirationEnforcement,
-    ) -> Result<Result<tough::Repository>> {
+    ) -> Result<tough::Repository> {
         let runtime = tokio::runtime::Builder::new_current_thread().build()?;
         let (requests, asked) = mpsc::channel();
         let base = Url::parse("file:///").expect("it is a URL");
@@ -82,7 +82,8 @@ impl Session<'_> {
                 }
             }
             let panicked = |_| Error::new(Code::Io, "the metadata's reader could not start its threads");
-            loading.join().map_err(panicked)
+            let loaded = loading.join().map_err(panicked)?;
+            loaded.map_err(|refusal| self.failure.take().unwrap_or(refusal))
         })
     }
 
