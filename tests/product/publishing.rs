@@ -66,3 +66,20 @@ fn publishers_at_once_lose_no_release() {
     published.sort_unstable();
     assert_eq!((published, &listed["channels"][0]["release"]), (revisions.into(), &4.into()));
 }
+
+#[test]
+fn a_publisher_does_not_sign_what_someone_else_has_put_in_the_folder() {
+    let world = World::new();
+    init_repository(&world);
+    world.ok("keygen other");
+    world.ok("keygen intruder");
+    // Midway through a rotation a root names both keys, and the first of them has signed the rest.
+    world.ok("repo init forged --root-key other.key --sign intruder.key");
+    world.sh("cp -R forged turned");
+    world.ok("repo rotate turned --root-key other.key --sign release.key");
+    world.sh("cp turned/metadata/2.root.json forged/metadata");
+    world.fails("repo renew forged --sign release.key", 3, "metadata-invalid");
+    world.fails("repo rotate forged --root-key root.key --sign release.key", 3, "key-untrusted");
+    world.ok("repo rotate forged --root-key other.key --sign release.key");
+    world.ok("repo renew forged --sign release.key");
+}

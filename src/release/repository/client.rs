@@ -57,6 +57,8 @@ pub(crate) struct Published {
     pub(super) files: BTreeMap<String, Target>,
     pub(super) versions: Versions,
     pub(super) lists_expire: Timestamp,
+    /// It names every other file by a chain of digests, so its signer has vouched for all of them.
+    pub(super) timestamp: Signed<tough::schema::Timestamp>,
 }
 
 #[derive(Clone, Copy, Default)]

@@ -6,6 +6,7 @@ use super::{
     deltas,
     folder::Folder,
     index::{self, Bundle, Index, Release, Step},
+    roles,
 };
 use crate::{
     Code, Error, Expect, PublicKey, Result,
@@ -85,24 +86,38 @@ pub(crate) struct Editor<'a> {
 impl<'a> Editor<'a> {
     /// The signing key must be the repository's release key.
     pub(crate) fn open(root: &Path, signing: Signing<'a>) -> Result<Self> {
-        let editor = Self::open_for_any_key(root, signing)?;
+        let editor = Self::load(root, signing, None)?;
         let key = editor.signing.key.public();
         if editor.index.retired_keys.contains(&key.fingerprint()) {
             fail!(KeyRetired, "the key {} was retired", key.fingerprint());
         }
-        check_among(&key, &editor.before.release_keys, "the repository's release key")?;
+        if !editor.before.release_keys.contains(&key) {
+            let expected = list(editor.before.release_keys.iter().map(PublicKey::fingerprint));
+            let error =
+                Error::mismatch(Code::KeyUntrusted, "the repository's release key", expected, key.fingerprint());
+            return Err(error.with_hint("Give the repository's release key."));
+        }
+        // The root came from the folder too, so it proves nothing. Only our own signature does.
+        if !roles::is_signed_by(&editor.before.timestamp, &key) {
+            let message = format!("the last change to {} was not signed by this key", root.display());
+            return Err(Error::new(Code::MetadataInvalid, message).with_hint(
+                "If `repo rotate` was cut short, run it again. Otherwise check who can write to the folder.",
+            ));
+        }
         Ok(editor)
     }
 
-    fn open_for_any_key(root: &Path, signing: Signing<'a>) -> Result<Self> {
+    /// With `root_key`, the repository must lead back to that key.
+    fn load(root: &Path, signing: Signing<'a>, root_key: Option<PublicKey>) -> Result<Self> {
         let mut folder = Folder::lock(root, signing.progress)?;
         let location =
             Location { base: folder.root.to_string_lossy().into_owned(), offline: true, progress: signing.progress };
-        let before = location.load(
-            &mut Trust::first(location.first_root()?, &[])?,
-            ExpirationEnforcement::Unsafe,
-            &Scratch::temporary()?,
-        )?;
+        let mut trust =
+            Trust::first(location.first_root()?, root_key.as_slice()).map_err(|error| match error.code() {
+                Code::KeyUntrusted => error.with_hint("Give the repository's root key."),
+                _ => error,
+            })?;
+        let before = location.load(&mut trust, ExpirationEnforcement::Unsafe, &Scratch::temporary()?)?;
         for left in files::entries(&folder.root)?
             .iter()
             .filter(|path| path.file_name().is_some_and(|name| name.to_string_lossy().starts_with(WORK)))
@@ -248,8 +263,7 @@ impl<'a> Editor<'a> {
 /// Makes the signing key the release key, and signs every sound release with it.
 pub(crate) fn rotate(root: &Path, root_key: &PrivateKey, signing: Signing) -> Result<Timestamp> {
     signing.check_is_not(root_key)?;
-    let mut editor = Editor::open_for_any_key(root, signing)?;
-    check_among(&root_key.public(), &editor.before.root_keys, "the repository's root key")?;
+    let mut editor = Editor::load(root, signing, Some(root_key.public()))?;
     let new = editor.signing.key.public();
     if editor.index.retired_keys.contains(&new.fingerprint()) {
         fail!(KeyRetired, "the key {} was retired, and can't return", new.fingerprint());
@@ -277,12 +291,4 @@ pub(crate) fn rotate(root: &Path, root_key: &PrivateKey, signing: Signing) -> Re
     folder.write_timestamp(expires, &signing.key)?;
     folder.write_root(Timestamp::now() + ROOT_LASTS, root_key, &[new])?;
     folder.remove_unnamed(&before.files).map(|()| expires)
-}
-
-fn check_among(key: &PublicKey, keys: &[PublicKey], what: &str) -> Result<()> {
-    if keys.contains(key) {
-        return Ok(());
-    }
-    Err(Error::mismatch(Code::KeyUntrusted, what, list(keys.iter().map(PublicKey::fingerprint)), key.fingerprint())
-        .with_hint(format!("Give {what}.")))
 }

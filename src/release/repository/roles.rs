@@ -2,6 +2,7 @@
 
 use super::Target;
 use crate::{Code, Error, PublicKey, Result, Sha256, release::keys::PrivateKey};
+use ed25519_dalek::Signature;
 use jiff::Timestamp;
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
@@ -28,6 +29,12 @@ pub(super) fn keys_of(root: &Root, role: RoleType) -> Vec<PublicKey> {
         _ => None,
     };
     root.keys(role).filter_map(ours).collect()
+}
+
+pub(super) fn is_signed_by(role: &Signed<impl Role>, key: &PublicKey) -> bool {
+    let Ok(bytes) = role.signed.canonical_form() else { return false };
+    let mut signatures = role.signatures.iter().filter_map(|found| Signature::from_slice(&found.sig).ok());
+    signatures.any(|signature| key.0.verify_strict(&bytes, &signature).is_ok())
 }
 
 fn signed<R: Role + DeserializeOwned>(

@@ -124,6 +124,7 @@ impl Session<'_> {
                 timestamp: timestamp.version.get(),
             },
             lists_expire,
+            timestamp: repository.timestamp().clone(),
         })
     }
 }
