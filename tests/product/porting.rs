@@ -107,3 +107,22 @@ fn a_checkout_is_upstream_plus_one_commit_a_patch_and_turns_back_into_the_series
     world.ok("checkout --sdk-rev v1 again");
     assert_eq!(world.sh("git -C again rev-parse HEAD^{tree}"), world.sh("git -C work rev-parse HEAD^{tree}"));
 }
+
+#[test]
+fn a_commit_keeps_its_author_and_its_whole_message() {
+    let world = World::new();
+    world.tiny_sdk();
+    world.sh(
+        "cd upstream; echo 1 > new; git add new; git commit -q --author 'Zoë Test <z@example.invalid>' -m 'Grüße an alle, die diese überaus lange Zeile für öde halten'
+        git format-patch --stdout -1 > ../mail.patch; git reset -q --hard v1",
+    );
+    world.ok("pin --sdk-rev v1 --source upstream --patch mail.patch");
+    world.ok("checkout --sdk-rev v1 work");
+    let shown = world.sh("git -C work log -1 --format='%an: %s'");
+    assert_eq!(shown, "Zoë Test: Grüße an alle, die diese überaus lange Zeile für öde halten\n");
+
+    world.sh("cd work; echo 2 > new; git commit -qam Second -m 'diff -u shows it' -m 'The end.'");
+    world.ok("pin --sdk-rev v1 --from-checkout work");
+    world.ok("checkout --sdk-rev v1 again");
+    assert_has(&world.sh("git -C again log -1"), "The end.");
+}

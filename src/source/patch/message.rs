@@ -9,14 +9,23 @@ pub(crate) struct Message {
     pub(crate) text: String,
 }
 
+fn ends_preamble(cursor: Cursor) -> bool {
+    let line = cursor.peek().unwrap_or_default();
+    landmarks::starts_section(cursor) || line == b"---" || line.starts_with(b"diff -") || line.starts_with(b"Index: ")
+}
+
+/// A mail's header, with the words decoded that `git format-patch` encodes if they are not ASCII.
+fn header(headers: &str, name: &str) -> Option<String> {
+    let line = headers.lines().find(|line| line.starts_with(name))?;
+    let (header, _) = mailparse::parse_header(line.as_bytes()).ok()?;
+    Some(header.get_value().replace(['\0', '\n'], ""))
+}
+
 impl Patch {
     /// Everything before the first diff, less a diffstat that a new diff would outdate.
     pub(crate) fn preamble(&self) -> &[u8] {
         let mut cursor = Cursor { rest: &self.bytes, number: 1 };
-        let is_diff_command = |line: &[u8]| line.starts_with(b"diff -") || line.starts_with(b"Index: ");
-        while !landmarks::starts_section(cursor)
-            && cursor.peek().is_some_and(|line| line != b"---" && !is_diff_command(line))
-        {
+        while cursor.peek().is_some() && !ends_preamble(cursor) {
             cursor.next();
         }
         &self.bytes[..self.bytes.len() - cursor.rest.len()]
@@ -29,15 +38,14 @@ impl Patch {
         if landmarks::starts_mail(preamble.as_bytes()) {
             let (headers, body) = preamble.split_once("\n\n").unwrap_or((&preamble, ""));
             let headers = headers.replace("\n ", " ");
-            let header = |name: &str| headers.lines().find_map(|line| line.strip_prefix(name));
             let is_plain =
-                |from: &&str| from.matches(['<', '>']).eq(["<", ">"]) && from.contains(" <") && from.ends_with('>');
-            author = header("From: ").filter(is_plain).map(String::from);
-            let subject = header("Subject: ").unwrap_or_default();
+                |from: &String| from.matches(['<', '>']).eq(["<", ">"]) && from.contains(" <") && from.ends_with('>');
+            author = header(&headers, "From: ").filter(is_plain);
+            let subject = header(&headers, "Subject: ").unwrap_or_default();
             let subject = subject
                 .strip_prefix('[')
                 .and_then(|rest| rest.split_once("] "))
-                .map_or(subject, |(_, subject)| subject);
+                .map_or(&*subject, |(_, subject)| subject);
             text = format!("{subject}\n\n{body}").trim().to_owned();
         }
         Message { author, text: if text.is_empty() { self.name.clone() } else { text } }
@@ -62,8 +70,7 @@ impl Message {
         let mut cursor = Cursor { rest: text.as_bytes(), number: 1 };
         let mut preamble = Vec::new();
         while let Some(line) = cursor.peek() {
-            let could_mislead =
-                landmarks::starts_section(cursor) || landmarks::unusable(cursor).is_some() || line == b"---";
+            let could_mislead = ends_preamble(cursor) || landmarks::unusable(cursor).is_some();
             preamble.extend([if could_mislead { "    " } else { "" }.as_bytes(), line, b"\n"].concat());
             cursor.next();
         }
