@@ -220,23 +220,16 @@ fn rebase(
 ) -> Result<Option<String>> {
     let ids = repository.run(&["rev-list", "--reverse", &format!("{OLD_BASE}..{BRANCH}"), "--"])?;
     let ids = String::from_utf8_lossy(&ids);
-    let mut ids = ids.lines();
     let mut todo = String::new();
-    patch::carry_series(
-        series,
-        |_| true,
-        old,
-        new,
-        |patch, _, carried| {
-            let verb = match carried.outcome {
-                Outcome::Conflict => "edit",
-                Outcome::AlreadyUpstream => "drop",
-                _ => "pick",
-            };
-            todo += &format!("{verb} {} # {}\n", ids.next().unwrap_or_default(), patch.name.escape_debug());
-            Ok(())
-        },
-    )?;
+    let mut carrier = patch::Carrier::between(old, new);
+    for (patch, id) in series.iter().zip(ids.lines()) {
+        let verb = match carrier.carry(patch)?.outcome {
+            Outcome::Conflict => "edit",
+            Outcome::AlreadyUpstream => "drop",
+            _ => "pick",
+        };
+        todo += &format!("{verb} {id} # {}\n", patch.name.escape_debug());
+    }
     todo += "noop\n";
     fs_err::write(directory.join(".git/gateway-todo"), todo)?;
     let mut git = repository.isolated();

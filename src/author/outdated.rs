@@ -149,15 +149,11 @@ impl<'a> Surveyor<'a> {
 /// The names of the patches that can't be carried.
 fn conflicts(series: &[Patch], old: &Tree, new: &Tree) -> Result<Vec<String>> {
     let mut names = Vec::new();
-    patch::carry_series(
-        series,
-        |_| true,
-        old,
-        new,
-        |patch, _, carried| {
-            names.extend((carried.outcome == Outcome::Conflict).then(|| patch.name.clone()));
-            Ok(())
-        },
-    )?;
+    let mut carrier = patch::Carrier::between(old, new);
+    for patch in series {
+        if carrier.carry(patch)?.outcome == Outcome::Conflict {
+            names.push(patch.name.clone());
+        }
+    }
     Ok(names)
 }

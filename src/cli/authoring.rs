@@ -20,6 +20,7 @@ use crate::{
 };
 
 pub(super) fn pin(context: &Context, project: &Project, args: args::Pin, report: &mut Report) -> Result<()> {
+    let changes_pin = args.changes_pin();
     let args::Pin {
         sdk_rev,
         latest: _,
@@ -40,17 +41,24 @@ pub(super) fn pin(context: &Context, project: &Project, args: args::Pin, report:
     } = args;
     let writer = context.writer()?;
     let fetcher = context.fetcher(&writer, project);
+    let mut like = like;
     let revision = match sdk_rev {
         Some(revision) => revision,
         None => {
             let old = project.get(like.as_deref().unwrap_or_default())?;
-            let Some(latest) = Surveyor::new(&fetcher).latest(&old.pin)? else {
-                context.progress.say(&format!("{} is the newest release", old.pin.label()));
-                report.set("patches", [(); 0]);
-                show_pinned(&Pinned { pin: old.pin, path: old.path }, false, report);
-                return Ok(());
-            };
-            latest
+            match Surveyor::new(&fetcher).latest(&old.pin)? {
+                Some(latest) => latest,
+                None => {
+                    context.progress.say(&format!("{} is the newest release", old.pin.label()));
+                    if !changes_pin {
+                        report.set("patches", [(); 0]);
+                        show_pinned(&Pinned { pin: old.pin, path: old.path }, false, report);
+                        return Ok(());
+                    }
+                    like = None;
+                    old.pin.revision
+                }
+            }
         }
     };
     let start = match (from_checkout, like) {

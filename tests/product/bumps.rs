@@ -190,3 +190,25 @@ fn a_checkout_keeps_authors_and_folds_fixups() {
     world.sh("cd again; echo x > x; git add -A; git commit -qm 'fixup! nothing'");
     world.fails("pin --sdk-rev v1 --from-checkout again", 2, "checkout-unfinished");
 }
+
+#[test]
+fn drop_takes_out_the_one_patch_that_it_names_and_leaves_its_file() {
+    let world = world_with_releases();
+    fails(world.json("--project project pin --sdk-rev rust-v1.9.0 --drop").arg(""), 2, "usage");
+    let bumped =
+        world.ok("--project project pin --like rust-v1.9.0 --latest --replace --drop ./patches/greeting.patch");
+    assert_eq!(bumped["patch_files"], json!([]));
+    assert!(world.path("project/patches/greeting.patch").exists());
+
+    let again = world.ok("--project project pin --like rust-v1.10.0 --latest --patch greeting.patch");
+    assert_eq!((&again["patch_files"], text(&again, "tag")), (&json!(["patches/greeting.patch"]), "rust-v1.10.0"));
+}
+
+#[test]
+fn unpin_removes_nothing_if_it_cannot_finish() {
+    let world = World::new();
+    let pin = world.pinned_sdk();
+    world.sh("mkdir manifests/folder.toml");
+    assert!(!world.command("unpin v1").output().unwrap().status.success());
+    assert!(pin.exists());
+}

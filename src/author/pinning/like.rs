@@ -4,7 +4,7 @@ use super::{Material, Member, PatchReport, Request, settle::EarlierAdditions};
 use crate::{
     Code, Error, Result,
     author::upstream,
-    base::wording::list,
+    base::{names::RelativePath, wording::list},
     project::Recipe,
     source::{
         fetch::Fetcher,
@@ -15,11 +15,10 @@ use crate::{
 };
 use std::{sync::OnceLock, thread};
 
-/// `kept` says for each patch of the series whether it is carried.
 pub(super) fn carry_forward(
     fetcher: &Fetcher,
     recipe: Recipe,
-    kept: &[bool],
+    dropped: &[RelativePath],
     sources: &[String],
     request: &Request,
     reports: &mut Vec<PatchReport>,
@@ -42,23 +41,20 @@ pub(super) fn carry_forward(
 
     let mut has_conflict = false;
     let mut series = Vec::new();
-    let mut files = pin.patches.iter().zip(kept).filter(|(_, is_kept)| **is_kept).map(|(entry, _)| entry);
-    patch::carry_series(
-        recipe.series(),
-        |index| kept[index],
-        &old_tree,
-        &upstream.tree,
-        |patch, onto, carried| {
-            let Carried { tree, outcome, conflicts } = carried;
-            reports.push(PatchReport { patch: patch.name.clone(), status: outcome, conflicts });
-            let file = files.next().map(|entry| entry.file.clone());
-            has_conflict |= outcome == Outcome::Conflict;
-            if !has_conflict && outcome != Outcome::AlreadyUpstream {
-                series.push(Member { patch: refreshed(patch, onto, &tree)?, file });
-            }
-            Ok(())
-        },
-    )?;
+    let mut carrier = patch::Carrier::between(&old_tree, &upstream.tree);
+    for (patch, entry) in recipe.series().iter().zip(&pin.patches) {
+        if dropped.contains(&entry.file) {
+            carrier.skip(patch)?;
+            continue;
+        }
+        let onto = carrier.tree().clone();
+        let Carried { tree, outcome, conflicts } = carrier.carry(patch)?;
+        reports.push(PatchReport { patch: patch.name.clone(), status: outcome, conflicts });
+        has_conflict |= outcome == Outcome::Conflict;
+        if !has_conflict && outcome != Outcome::AlreadyUpstream {
+            series.push(Member { patch: refreshed(patch, &onto, &tree)?, file: Some(entry.file.clone()) });
+        }
+    }
     if has_conflict {
         let failed = reports.iter().filter(|report| report.status == Outcome::Conflict);
         let message = format!("in conflict with {wanted}: {}", list(failed.map(|report| &report.patch)));

@@ -133,7 +133,11 @@ pub(crate) fn pin(
         return Ok(Pinned { pin, path: None });
     }
     let saver = Saver { project, writer: fetcher.writer, progress: fetcher.progress };
-    let path = saver.save(&pin, material.template.as_ref(), &placement)?;
+    let dropped = match (&request.start, material.earlier()) {
+        (Start::Like { dropped, .. }, Some(old)) => start::files_named(old, dropped)?,
+        _ => Vec::new(),
+    };
+    let path = saver.save(&pin, material.template.as_ref(), &placement, &dropped)?;
     Ok(Pinned { pin, path: Some(path) })
 }
 

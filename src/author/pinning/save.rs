@@ -23,8 +23,14 @@ pub(crate) struct Saver<'a> {
 }
 
 impl Saver<'_> {
-    /// Gives the pin's path. `template` lends its comments.
-    pub(super) fn save(&self, pin: &Pin, template: Option<&PinFile>, placement: &Placement) -> Result<PathBuf> {
+    /// Gives the pin's path. `template` lends its comments. The files in `dropped` stay on disk.
+    pub(super) fn save(
+        &self,
+        pin: &Pin,
+        template: Option<&PinFile>,
+        placement: &Placement,
+        dropped: &[RelativePath],
+    ) -> Result<PathBuf> {
         for (file, patch) in &placement.writes {
             let path = self.project.root().join(file);
             self.set_aside(&path, &patch.bytes)?;
@@ -35,20 +41,23 @@ impl Saver<'_> {
         }
         let path = self.replace_pin(pin, template, placement)?;
         self.remember_patches(pin)?;
-        let (same, moved): (Vec<&PinFile>, Vec<&PinFile>) =
-            placement.replaced.iter().partition(|old| old.pin.revision == pin.revision);
-        self.remove_patches(&moved)?;
-        let dropped = self.unneeded(&same)?;
-        if !dropped.is_empty() {
-            self.progress.say(&format!("Out of the series now, and still on disk: {}", list(dropped)));
+        let moved: Vec<&PinFile> = placement.replaced.iter().filter(|old| old.pin.revision != pin.revision).collect();
+        let mut outdated = self.unneeded(&moved)?;
+        outdated.retain(|file| !dropped.contains(file));
+        self.remove_patches(outdated)?;
+        let left = self.unneeded(&placement.replaced.iter().collect::<Vec<_>>())?;
+        if !left.is_empty() {
+            self.progress.say(&format!("Out of the series now, and still on disk: {}", list(left)));
         }
         Ok(path)
     }
 
     /// Removes a pin, and the patches that no other pin needs. Gives those.
     pub(crate) fn unpin(&self, file: &PinFile, path: &Path) -> Result<BTreeSet<RelativePath>> {
+        // If the other pins can't be read, that must show before anything is gone.
+        self.project.pin_texts()?;
         self.remove(path)?;
-        self.remove_patches(&[file])
+        self.remove_patches(self.unneeded(&[file])?)
     }
 
     /// The files of pins that are gone, as far as no pin names them now. A pin with a typo in it counts too.
@@ -68,8 +77,7 @@ impl Saver<'_> {
             .collect())
     }
 
-    fn remove_patches(&self, gone: &[&PinFile]) -> Result<BTreeSet<RelativePath>> {
-        let mut files = self.unneeded(gone)?;
+    fn remove_patches(&self, mut files: BTreeSet<RelativePath>) -> Result<BTreeSet<RelativePath>> {
         // What lies elsewhere in the project was not put there by `pin`.
         files.retain(|file| file.parents().next() == Some(PATCHES));
         for file in &files {

@@ -3,18 +3,19 @@
 use super::{Material, Member, PatchReport, Request, Start, from_checkout, like, settle::EarlierAdditions};
 use crate::{
     Code, Result,
-    base::{error::fail, names::Revision, wording::list},
-    project::{
-        PATCHES, PinFile, Project,
-        pin::{PatchFile, Pin},
+    base::{
+        error::fail,
+        names::{RelativePath, Revision},
+        wording::list,
     },
+    project::{PATCHES, PinFile, Project, pin::Pin},
     source::{
         fetch::{Fetcher, Origin, location},
         patch::Patch,
         tree::Tree,
     },
 };
-use std::path::Path;
+use std::{collections::BTreeSet, path::Path};
 
 pub(super) fn gather(
     fetcher: &Fetcher,
@@ -29,8 +30,8 @@ pub(super) fn gather(
         Start::Again { dropped } => again(fetcher, project, wanted, dropped)?,
         Start::Like { old, sources, dropped } => {
             let recipe = project.recipe(old)?;
-            let kept = kept_patches(recipe.pin(), dropped)?;
-            like::carry_forward(fetcher, recipe, &kept, sources, request, reports)?
+            let dropped = files_named(recipe.pin(), dropped)?;
+            like::carry_forward(fetcher, recipe, &dropped, sources, request, reports)?
         }
         Start::Checkout { directory } => from_checkout::read_back(fetcher, project, directory, wanted)?,
     };
@@ -95,10 +96,9 @@ fn again(fetcher: &Fetcher, project: &Project, wanted: &Revision, dropped: &[Str
         _ => error,
     })?;
     let mut series = Vec::new();
-    for (entry, is_kept) in template.pin.patches.iter().zip(kept_patches(&template.pin, dropped)?) {
-        if is_kept {
-            series.push(Member { patch: project.read_patch(&template, entry)?, file: Some(entry.file.clone()) });
-        }
+    let dropped = files_named(&template.pin, dropped)?;
+    for entry in template.pin.patches.iter().filter(|entry| !dropped.contains(&entry.file)) {
+        series.push(Member { patch: project.read_patch(&template, entry)?, file: Some(entry.file.clone()) });
     }
     Ok(Material {
         upstream: template.pin.upstream(fetcher)?,
@@ -113,11 +113,17 @@ pub(super) fn pinned_additions(project: &Project, template: &PinFile) -> Option<
     Some(EarlierAdditions::Patch(patch))
 }
 
-/// For each of the pin's patches, whether it stays.
-fn kept_patches(pin: &Pin, dropped: &[String]) -> Result<Vec<bool>> {
-    let is_named = |entry: &PatchFile, name: &str| Path::new(entry.file.as_str()).ends_with(name);
-    if let Some(name) = dropped.iter().find(|name| !pin.patches.iter().any(|entry| is_named(entry, name))) {
-        fail!(Usage, "{name} is not among the pin's patches: {}", list(pin.patches.iter().map(|entry| &entry.file)));
-    }
-    Ok(pin.patches.iter().map(|entry| !dropped.iter().any(|name| is_named(entry, name))).collect())
+/// Each name is the path of one of the pin's patches, or the end of just one such path.
+pub(super) fn files_named(pin: &Pin, names: &[String]) -> Result<Vec<RelativePath>> {
+    let files: BTreeSet<&RelativePath> = pin.patches.iter().map(|entry| &entry.file).collect();
+    let find = |name: &String| {
+        let name = name.trim().trim_start_matches("./");
+        let fits = |file: &&&RelativePath| !name.is_empty() && Path::new(file.as_str()).ends_with(name);
+        match files.iter().filter(fits).collect::<Vec<_>>()[..] {
+            [] => fail!(Usage, "{name:?} is not among the pin's patches: {}", list(&files)),
+            [only] => Ok((*only).clone()),
+            ref several => fail!(Usage, "{name} fits several patches: {}", list(several)),
+        }
+    };
+    names.iter().map(find).collect()
 }

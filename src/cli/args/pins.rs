@@ -56,6 +56,16 @@ pub(in crate::cli) struct Pin {
     pub(in crate::cli) resolve: bool,
 }
 
+impl Pin {
+    /// Whether any option asks for more than another revision.
+    pub(in crate::cli) fn changes_pin(&self) -> bool {
+        let Self { patches, dropped, skipped_submodules, targets, bins, capabilities, name, workspace, .. } = self;
+        let lists =
+            [patches.len(), dropped.len(), skipped_submodules.len(), targets.len(), bins.len(), capabilities.len()];
+        lists != [0; 6] || name.is_some() || workspace.is_some()
+    }
+}
+
 #[derive(Args)]
 pub(in crate::cli) struct Checkout {
     /// The pinned revision, or with --like a new one

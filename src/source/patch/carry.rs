@@ -20,28 +20,35 @@ pub(crate) struct Carried {
     pub(crate) conflicts: Vec<Conflict>,
 }
 
-/// Carries each patch that `is_kept` accepts by its index. `visit` gets it with the new tree before it and
-/// the outcome, so that no more than a few trees are held at once.
-pub(crate) fn carry_series(
-    patches: &[Patch],
-    is_kept: impl Fn(usize) -> bool,
-    old: &Tree,
-    new: &Tree,
-    mut visit: impl FnMut(&Patch, &Tree, Carried) -> Result<()>,
-) -> Result<()> {
-    let mut before = old.clone();
-    let mut onto = new.clone();
-    for (index, patch) in patches.iter().enumerate() {
-        let after = patch.apply(&before)?;
-        if is_kept(index) {
-            let carried = carry(patch, &before, &after, &onto)?;
-            let next = carried.tree.clone();
-            visit(patch, &onto, carried)?;
-            onto = next;
-        }
-        before = after;
+/// Takes a series from its old tree to a new one, a patch at a time, so that only a few trees are held at once.
+pub(crate) struct Carrier {
+    old: Tree,
+    new: Tree,
+}
+
+impl Carrier {
+    pub(crate) fn between(old: &Tree, new: &Tree) -> Self {
+        Self { old: old.clone(), new: new.clone() }
     }
-    Ok(())
+
+    /// The new tree, with the patches that were carried so far.
+    pub(crate) fn tree(&self) -> &Tree {
+        &self.new
+    }
+
+    pub(crate) fn carry(&mut self, patch: &Patch) -> Result<Carried> {
+        let after = patch.apply(&self.old)?;
+        let carried = carry(patch, &self.old, &after, &self.new)?;
+        self.old = after;
+        self.new = carried.tree.clone();
+        Ok(carried)
+    }
+
+    /// Leaves a patch behind. Later ones were written on top of it.
+    pub(crate) fn skip(&mut self, patch: &Patch) -> Result<()> {
+        self.old = patch.apply(&self.old)?;
+        Ok(())
+    }
 }
 
 /// `before` and `after` are the old tree around `patch`.

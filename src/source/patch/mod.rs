@@ -18,7 +18,7 @@ mod text;
 mod three_way;
 mod write;
 
-pub(crate) use carry::{Carried, carry, carry_series};
+pub(crate) use carry::{Carried, Carrier, carry};
 pub(crate) use merge::{Conflict, Outcome};
 pub(crate) use message::Message;
 pub(crate) use write::describe_change;
