@@ -126,3 +126,18 @@ fn a_commit_keeps_its_author_and_its_whole_message() {
     world.ok("checkout --sdk-rev v1 again");
     assert_has(&world.sh("git -C again log -1"), "The end.");
 }
+
+#[test]
+fn deleting_a_file_that_upstream_renamed_and_edited_is_a_conflict() {
+    let world = World::new();
+    world.write("upstream/old", numbered("old"));
+    world.tiny_sdk();
+    world.patch("remove.patch", "rm old");
+    world.ok("pin --sdk-rev v1 --source upstream --patch remove.patch");
+    world.sh("cd upstream; mv old new; echo more >> new");
+    world.release("v2", &[]);
+    assert_eq!(statuses(&failure(&mut world.json("pin --sdk-rev v2 --like v1"), 3, "patch-conflict")), ["conflict"]);
+    world.sh("rm upstream/new");
+    world.release("v3", &[("other", &numbered("other"))]);
+    assert_eq!(statuses(&world.ok("pin --sdk-rev v3 --like v1")), ["already-upstream"]);
+}

@@ -71,6 +71,11 @@ pub(crate) fn carry(patch: &Patch, before: &Tree, after: &Tree, onto: &Tree) -> 
         let target = if origin == path { source } else { path };
         let merged = if source != target && onto.contains(target) {
             Err(vec![conflict(None, "upstream has a file where the patch renames one to")])
+        } else if let (Some(base), None, None) = (base, after.get(path), onto.get(source))
+            && let [moved, ..] = similar_to(base, arrivals.iter())?[..]
+        {
+            let cause = "the patch deletes a file that upstream has moved";
+            Err(vec![Conflict { text: format!("(it may be {moved} now)\n"), ..conflict(None, cause) }])
         } else {
             merge_entry(base, after.get(path), onto.get(source))?
         };
@@ -117,15 +122,25 @@ fn new_home<'a>(origin: &TreePath, base: &Entry, arrivals: &[(&'a TreePath, &Ent
     let mut homes: Vec<&TreePath> =
         arrivals.iter().filter(|(_, entry)| entry.digest == base.digest).map(|(path, _)| *path).collect();
     if homes.is_empty() {
-        let base = base.read()?;
-        for (path, entry) in arrivals.iter().filter(|(path, _)| path.file_name() == origin.file_name()) {
-            let bytes = entry.read()?;
-            let known: HashSet<&[u8]> = lines(&bytes).collect();
-            let kept: usize = lines(&base).filter(|line| known.contains(line)).map(<[u8]>::len).sum();
-            if kept * 2 > base.len().max(bytes.len()) {
-                homes.push(*path);
-            }
-        }
+        homes = similar_to(base, arrivals.iter().filter(|(path, _)| path.file_name() == origin.file_name()))?;
     }
     Ok(if let [home] = homes[..] { Some(home) } else { None })
+}
+
+/// The files that share more than half of their bytes with `base`, line by line, as git tells a rename.
+fn similar_to<'a: 'b, 'b>(
+    base: &Entry,
+    files: impl Iterator<Item = &'b (&'a TreePath, &'b Entry)>,
+) -> Result<Vec<&'a TreePath>> {
+    let old = base.read()?;
+    let mut similar = Vec::new();
+    for (path, entry) in files.filter(|(_, entry)| entry.size < 2 * base.size) {
+        let new = entry.read()?;
+        let known: HashSet<&[u8]> = lines(&new).collect();
+        let kept: usize = lines(&old).filter(|line| known.contains(line)).map(<[u8]>::len).sum();
+        if kept * 2 > old.len().max(new.len()) {
+            similar.push(*path);
+        }
+    }
+    Ok(similar)
 }

@@ -47,7 +47,7 @@ impl Kind {
 pub(crate) struct Entry {
     pub(crate) kind: Kind,
     pub(crate) digest: Blake3,
-    pub(super) size: u64,
+    pub(crate) size: u64,
     pub(super) content: Content,
 }
 
