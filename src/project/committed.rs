@@ -15,9 +15,7 @@ impl Project {
 
     /// The patch at `path`, if it was committed with that digest.
     pub(crate) fn committed_patch(&self, path: &str, digest: Sha256) -> Option<Patch> {
-        let mut patch = Patch::new(path.rsplit('/').next()?, &self.committed_file(path)?);
-        patch.trim_to(digest);
-        (patch.sha256() == digest).then_some(patch)
+        Patch::new(path.rsplit('/').next()?, &self.committed_file(path)?).with_digest(digest)
     }
 
     /// A pin that has since been replaced, with its patches.

@@ -141,3 +141,15 @@ fn deleting_a_file_that_upstream_renamed_and_edited_is_a_conflict() {
     world.release("v3", &[("other", &numbered("other"))]);
     assert_eq!(statuses(&world.ok("pin --sdk-rev v3 --like v1")), ["already-upstream"]);
 }
+
+#[test]
+fn a_new_patch_never_takes_the_file_of_one_that_stays() {
+    let world = World::new();
+    pin_series(&world, &["fix"]);
+    let kept = world.read("patches/fix.patch");
+    world.patch("other.patch", "echo 1 > other");
+    world.sh("mkdir new; mv other.patch new/fix.patch");
+    world.ok("pin --sdk-rev v1 --source upstream --patch new/fix.patch --patch patches/fix.patch");
+    assert_eq!(world.read("patches/fix.patch"), kept);
+    world.ok("pin --sdk-rev v1 --check");
+}

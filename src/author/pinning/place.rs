@@ -3,7 +3,7 @@
 //! Patches live in `patches/`, and pins share those that they have in common. Only where two pins need
 //! different bytes under one name does one get a folder of its own.
 
-use super::Material;
+use super::{Material, Member};
 use crate::{
     Code, Error, Result, Sha256,
     base::names::{Name, RelativePath, Revision},
@@ -13,7 +13,7 @@ use crate::{
     },
     source::patch::Patch,
 };
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 
 #[derive(Default)]
 pub(super) struct Placement<'a> {
@@ -50,14 +50,21 @@ pub(super) fn plan<'a>(
         own_folder: own_folder(name, origin.label()),
         replaceable: files_of(replaced.iter().map(|file| &file.pin)),
         needed: files_of(others.iter().map(|file| &file.pin)),
+        claimed: HashMap::new(),
         writes: Vec::new(),
     };
     let mut placement = Placement { replaced, others, ..Placement::default() };
+    // A file that was carried forward stays where it is only if the old pin gives it up.
+    let is_carried = material.earlier().is_some_and(|old| old.revision != origin.revision);
+    let own_file = |member: &'a Member| member.file.as_ref().filter(|_| replaces_template || !is_carried);
+    // No newcomer of the same name may take the file of a patch that comes later in the series.
     for member in &material.series {
-        // A file that was carried forward stays where it is only if the old pin gives it up.
-        let is_carried = material.earlier().is_some_and(|old| old.revision != origin.revision);
-        let own = member.file.as_ref().filter(|_| replaces_template || !is_carried);
-        placement.series.push(placer.place(&member.patch, own, member.file.as_ref())?);
+        if let Some(file) = own_file(member) {
+            placer.claimed.entry(file.clone()).or_insert(member.patch.sha256());
+        }
+    }
+    for member in &material.series {
+        placement.series.push(placer.place(&member.patch, own_file(member), member.file.as_ref())?);
     }
     if let Some(patch) = lockfile_patch {
         let own = placement.replaced.iter().find_map(|old| old.pin.lock.patch.as_ref()).map(|entry| entry.file.clone());
@@ -75,10 +82,7 @@ fn files_of<'p>(pins: impl Iterator<Item = &'p Pin>) -> HashSet<RelativePath> {
 }
 
 pub(super) fn holds(project: &Project, file: &RelativePath, digest: Sha256) -> bool {
-    Patch::read(&project.root().join(file)).is_ok_and(|mut present| {
-        present.trim_to(digest);
-        present.sha256() == digest
-    })
+    Patch::read(&project.root().join(file)).is_ok_and(|present| present.with_digest(digest).is_some())
 }
 
 struct Placer<'p, 'a> {
@@ -86,8 +90,10 @@ struct Placer<'p, 'a> {
     own_folder: String,
     /// The files of the pins that are replaced.
     replaceable: HashSet<RelativePath>,
-    /// The files of other pins, and those that this one has taken so far.
+    /// The files of other pins.
     needed: HashSet<RelativePath>,
+    /// What each of this pin's files is to hold.
+    claimed: HashMap<RelativePath, Sha256>,
     writes: Vec<(RelativePath, &'a Patch)>,
 }
 
@@ -106,6 +112,9 @@ impl<'a> Placer<'_, 'a> {
         let shared = shared.filter(|file| holds(self.project, file, sha256));
         for candidate in own.or(shared).map(ToString::to_string).into_iter().chain(usual).chain(numbered) {
             let file: RelativePath = candidate.parse()?;
+            if self.claimed.get(&file).is_some_and(|claim| *claim != sha256) {
+                continue;
+            }
             let path = self.project.root().join(&file);
             if !holds(self.project, &file, sha256) {
                 let is_free = !path.exists() || self.replaceable.contains(&file);
@@ -114,7 +123,7 @@ impl<'a> Placer<'_, 'a> {
                 }
                 self.writes.push((file.clone(), patch));
             }
-            self.needed.insert(file.clone());
+            self.claimed.insert(file.clone(), sha256);
             return Ok(PatchFile { file, sha256: Some(sha256) });
         }
         unreachable!("the numbered names do not end")

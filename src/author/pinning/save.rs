@@ -180,9 +180,7 @@ impl Saver<'_> {
 
     fn remembered_patch(&self, file: &str, digest: Sha256) -> Option<Patch> {
         let bytes = std::fs::read(self.writer.cache(Cache::Patches).ok()?.join(digest.to_string())).ok()?;
-        let mut patch = Patch::new(file.rsplit('/').next()?, &bytes);
-        patch.trim_to(digest);
-        (patch.sha256() == digest).then_some(patch)
+        Patch::new(file.rsplit('/').next()?, &bytes).with_digest(digest)
     }
 
     fn remove(&self, path: &Path) -> Result<()> {

@@ -110,6 +110,12 @@ impl Patch {
         }
     }
 
+    /// This patch, if it has that digest once it is [trimmed](Self::trim_to).
+    pub(crate) fn with_digest(mut self, digest: Sha256) -> Option<Self> {
+        self.trim_to(digest);
+        (self.sha256() == digest).then_some(self)
+    }
+
     /// The tree after this patch. On an error, nothing has changed.
     pub(crate) fn apply(&self, tree: &Tree) -> Result<Tree> {
         let apply = || {
