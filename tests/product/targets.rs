@@ -166,3 +166,19 @@ fn no_use_installs_for_later() {
     world.ok("use v1");
     assert_eq!(world.stdout("exec"), "patched\n");
 }
+
+#[test]
+fn a_first_target_table_takes_no_digest_from_this_machine() {
+    let world = World::new();
+    let pin = world.pinned_sdk();
+    let other = "riscv64gc-unknown-linux-gnu";
+    let own = world.sh("rustc --print host-tuple");
+    world.write(format!("helper-{}", own.trim()), "own");
+    world.write(format!("helper-{other}"), "other");
+    world.write(&pin, world.read(&pin) + "[[build.file]]\nsource = \"helper-{target}\"\npath = \"helper\"\n");
+    world.ok("pin --sdk-rev v1");
+    world.ok(&format!("pin --sdk-rev v1 --target {other}"));
+    for content in ["own", "other"] {
+        assert_has(&world.read(&pin), &sha256(content));
+    }
+}

@@ -13,10 +13,7 @@ use crate::{
 /// Fills in those that are missing, or that belong to another revision's file. `checks_all` fetches the others too.
 pub(super) fn fill_in_digests(fetcher: &Fetcher, pin: &mut Pin, is_new_revision: bool, checks_all: bool) -> Result<()> {
     let hasher = Hasher { fetcher, label: pin.label().clone(), is_new_revision, checks_all };
-    let mut targets: Vec<Name> = pin.targets.keys().chain(&pin.build.target).cloned().collect();
-    if targets.is_empty() {
-        targets = pin.named_targets().into_iter().cloned().collect();
-    }
+    let mut targets: Vec<Name> = pin.named_targets().into_iter().cloned().collect();
     if targets.is_empty() {
         targets.push(platform::usual_target().parse()?);
     }
@@ -24,7 +21,7 @@ pub(super) fn fill_in_digests(fetcher: &Fetcher, pin: &mut Pin, is_new_revision:
         // A target that has a file of its own in this place needs no other.
         let is_replaced = |target: &Name| {
             let own = pin.targets.get(target).map_or(&[][..], |settings| &settings.files);
-            own.iter().any(|own| (&own.path, &own.variable) == (&file.path, &file.variable))
+            own.iter().any(|own| own.has_place_of(file))
         };
         let served: Vec<&Name> = targets.iter().filter(|target| !is_replaced(target)).collect();
         hasher.fill_in(file, &served)?;

@@ -41,6 +41,10 @@ pub(crate) struct ExtraFile {
 }
 
 impl ExtraFile {
+    pub(crate) fn has_place_of(&self, other: &Self) -> bool {
+        self.path == other.path && self.variable == other.variable
+    }
+
     pub(super) fn validate(&self) -> Result<()> {
         if self.path.is_none() && self.variable.is_none() {
             fail!(PinInvalid, "the [[build.file]] {} needs a `path` or a `variable`", self.file_name());

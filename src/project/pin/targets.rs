@@ -89,8 +89,7 @@ impl Pin {
             replace_or_add(&mut build.executables, executable, |old, new| old.name == new.name || old.path == new.path);
         }
         for file in files {
-            let is_same = |old: &ExtraFile, new: &ExtraFile| (&old.path, &old.variable) == (&new.path, &new.variable);
-            replace_or_add(&mut build.files, file, is_same);
+            replace_or_add(&mut build.files, file, ExtraFile::has_place_of);
         }
         build.files = build.files.iter().map(|file| file.for_target(target)).collect();
         pin
