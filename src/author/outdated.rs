@@ -33,13 +33,41 @@ pub(crate) struct Standing {
 #[derive(Serialize)]
 pub(crate) struct Newer {
     pub(crate) tag: Revision,
+    #[serde(skip)]
+    pub(crate) commit: Option<String>,
     /// Whether `pin --like` would carry every patch.
     pub(crate) applies: bool,
     pub(crate) conflicts: Vec<String>,
 }
 
-const NO_LIST: &str = "an archive's address can't list its releases; add a git mirror to the pin's locations";
+const NO_LIST: &str = "an archive's address can't list its releases; add a git mirror to the pin's locations, with .git at the end if it is an http(s) URL";
 const NO_TAG: &str = "no tag with a version names its revision";
+
+/// The stable releases after a pin's.
+enum Releases {
+    /// Oldest first.
+    Newer(Vec<Revision>),
+    Unknown {
+        reason: &'static str,
+    },
+}
+
+/// Trees of only the files that a series touches.
+#[derive(Default)]
+struct Excerpts {
+    at_pin: Option<Tree>,
+    by_tag: HashMap<Revision, Tree>,
+}
+
+impl Excerpts {
+    /// The old and the new one, if they are enough to judge by.
+    fn around(&self, tag: &Revision) -> Option<(&Tree, &Tree)> {
+        let old = self.at_pin.as_ref()?;
+        let new = self.by_tag.get(tag)?;
+        // A file that is gone may have moved, and only the whole tree shows where to.
+        old.paths().all(|path| new.contains(path)).then_some((old, new))
+    }
+}
 
 /// Pins of one source share what has been learnt of it.
 pub(crate) struct Surveyor<'a> {
@@ -63,29 +91,26 @@ impl<'a> Surveyor<'a> {
             unknown: None,
         };
         let tags = match self.newer_tags(pin)? {
-            Ok(tags) => tags,
-            Err(reason) => return Ok(Standing { unknown: Some(reason), ..standing }),
+            Releases::Newer(tags) => tags,
+            Releases::Unknown { reason } => return Ok(Standing { unknown: Some(reason), ..standing }),
         };
-        let mut excerpts = self.excerpts(recipe, &tags)?.into_iter();
-        let old_excerpt = excerpts.next().flatten().filter(|old| patch::apply_series(old, recipe.series()).is_ok());
-        let mut whole_old = None;
+        let excerpts = self.excerpts(recipe, &tags)?;
+        let mut whole_old: Option<Tree> = None;
         for tag in tags {
             self.fetcher.progress.activity(&format!("trying {tag}"));
-            // A file that is gone may have moved, and only the whole tree shows where to.
-            let is_enough = |(old, new): &(&Tree, Tree)| old.paths().all(|path| new.contains(path));
-            let conflicts = match old_excerpt.as_ref().zip(excerpts.next().flatten()).filter(is_enough) {
-                _ if recipe.series().is_empty() => Vec::new(),
-                Some((old, new)) => conflicts(recipe.series(), old, &new)?,
-                None => {
-                    let old = whole_old
-                        .take()
-                        .map_or_else(|| pin.upstream(self.fetcher).map(|upstream| upstream.tree), Ok)?;
-                    let found = conflicts(recipe.series(), &old, &self.whole_tree(pin, &old, &tag)?)?;
-                    whole_old = Some(old);
-                    found
-                }
+            let conflicts = if recipe.series().is_empty() {
+                Vec::new()
+            } else if let Some((old, new)) = excerpts.around(&tag) {
+                conflicts(recipe.series(), old, new)?
+            } else {
+                let old = match &whole_old {
+                    Some(old) => old,
+                    None => whole_old.insert(pin.upstream(self.fetcher)?.tree),
+                };
+                conflicts(recipe.series(), old, &self.whole_tree(pin, old, &tag)?)?
             };
-            standing.newer.push(Newer { tag, applies: conflicts.is_empty(), conflicts });
+            let commit = self.commit_of(pin, &tag).map(String::from);
+            standing.newer.push(Newer { tag, commit, applies: conflicts.is_empty(), conflicts });
         }
         Ok(standing)
     }
@@ -93,17 +118,19 @@ impl<'a> Surveyor<'a> {
     /// The newest stable release after the pin's, if there is one.
     pub(crate) fn latest(&mut self, pin: &Pin) -> Result<Option<Revision>> {
         match self.newer_tags(pin)? {
-            Ok(mut tags) => Ok(tags.pop()),
-            Err(reason) => fail!(Usage, "the latest release after {} can't be told: {reason}", pin.label()),
+            Releases::Newer(mut tags) => Ok(tags.pop()),
+            Releases::Unknown { reason } => {
+                fail!(Usage, "the latest release after {} can't be told: {reason}", pin.label())
+            }
         }
     }
 
-    fn newer_tags(&mut self, pin: &Pin) -> Result<Result<Vec<Revision>, &'static str>> {
+    fn newer_tags(&mut self, pin: &Pin) -> Result<Releases> {
         let survey = match self.surveys.entry(pin.source.locations.clone()) {
             Entry::Occupied(known) => known.into_mut(),
             Entry::Vacant(place) => place.insert(self.fetcher.survey(&pin.origin())?),
         };
-        let Some(Survey { releases, .. }) = survey else { return Ok(Err(NO_LIST)) };
+        let Some(Survey { releases, .. }) = survey else { return Ok(Releases::Unknown { reason: NO_LIST }) };
         // A pin by its commit or by a branch belongs to the family of a tag on that commit.
         let own = Some(pin.label()).filter(|label| !label.is_commit()).map(Revision::as_str);
         let on_commit =
@@ -111,28 +138,34 @@ impl<'a> Surveyor<'a> {
         let release = own
             .and_then(Release::parse)
             .or_else(|| on_commit.filter_map(Release::parse).max_by_key(|release| release.numbers.len()));
-        let Some(release) = release else { return Ok(Err(NO_TAG)) };
-        Ok(Ok(release
-            .newer_among(releases.keys().map(String::as_str))
-            .into_iter()
-            .filter_map(|tag| tag.parse().ok())
-            .collect()))
+        let Some(release) = release else { return Ok(Releases::Unknown { reason: NO_TAG }) };
+        let newer = release.newer_among(releases.keys().map(String::as_str));
+        Ok(Releases::Newer(newer.into_iter().filter_map(|tag| tag.parse().ok()).collect()))
     }
 
-    /// The files that the series touches, at the pin and then at each tag.
-    fn excerpts(&self, recipe: &Recipe, tags: &[Revision]) -> Result<Vec<Option<Tree>>> {
+    fn commit_of(&self, pin: &Pin, tag: &Revision) -> Option<&str> {
+        self.surveys[&pin.source.locations].as_ref()?.releases[tag.as_str()].as_deref()
+    }
+
+    /// There are none unless the pin and every tag are commits of a git repository.
+    fn excerpts(&self, recipe: &Recipe, tags: &[Revision]) -> Result<Excerpts> {
         let pin = recipe.pin();
-        let Some(survey) = &self.surveys[&pin.source.locations] else { return Ok(Vec::new()) };
-        let commits = tags.iter().map(|tag| survey.releases[tag.as_str()].as_deref());
-        let commits: Option<Vec<&str>> = [Some(pin.revision.as_str())].into_iter().chain(commits).collect();
         let mut paths: BTreeSet<TreePath> = BTreeSet::new();
         for patch in recipe.series() {
             paths.extend(patch.paths()?);
         }
-        match commits.filter(|_| !tags.is_empty() && !paths.is_empty()) {
-            Some(commits) => self.fetcher.excerpts(survey, &commits, &paths),
-            None => Ok(Vec::new()),
+        if tags.is_empty() || paths.is_empty() || !pin.revision.is_commit() {
+            return Ok(Excerpts::default());
         }
+        let commits: Option<Vec<&str>> = tags.iter().map(|tag| self.commit_of(pin, tag)).collect();
+        let (Some(survey), Some(mut commits)) = (&self.surveys[&pin.source.locations], commits) else {
+            return Ok(Excerpts::default());
+        };
+        commits.push(&pin.revision);
+        let mut trees = self.fetcher.excerpts(survey, &commits, &paths)?;
+        let at_pin = trees.pop().flatten().filter(|old| patch::apply_series(old, recipe.series()).is_ok());
+        let by_tag = tags.iter().zip(trees).filter_map(|(tag, tree)| Some((tag.clone(), tree?))).collect();
+        Ok(Excerpts { at_pin, by_tag })
     }
 
     fn whole_tree(&mut self, pin: &Pin, old: &Tree, tag: &Revision) -> Result<Tree> {

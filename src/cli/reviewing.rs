@@ -5,7 +5,7 @@ use crate::{
     Expect, Result,
     author::{
         diff,
-        outdated::{Standing, Surveyor},
+        outdated::{Newer, Standing, Surveyor},
         pinning::Saver,
     },
     base::{
@@ -16,6 +16,7 @@ use crate::{
     project::{PinFile, Project},
 };
 use serde_json::json;
+use std::collections::BTreeSet;
 
 pub(super) fn list_pins(context: &Context, project: &Project, report: &mut Report) -> Result<()> {
     let records: Vec<_> = context.store.installed()?.iter().filter_map(|id| context.store.record(id).ok()).collect();
@@ -37,7 +38,10 @@ pub(super) fn list_pins(context: &Context, project: &Project, report: &mut Repor
         let targets = pin.named_targets();
         let patches: Vec<_> = pin.patch_files().map(|entry| &entry.file).collect();
         let mut notes = vec![format!("{} {}", patches.len(), if patches.len() == 1 { "patch" } else { "patches" })];
-        notes.extend(targets.iter().map(ToString::to_string).chain(is_installed.then(|| "installed".into())));
+        notes.extend(targets.iter().map(ToString::to_string));
+        if is_installed {
+            notes.push("installed".into());
+        }
         report.line(format!("{} {:<16} {}", pin.name, pin.label(), notes.join(", ")));
         pins.push(json!({
             "name": pin.name, "sdk_rev": pin.revision, "tag": pin.tag, "version": pin.version, "pin": path,
@@ -84,9 +88,12 @@ pub(super) fn outdated(context: &Context, project: &Project, args: args::Outdate
     standings.iter().for_each(|standing| show_standing(standing, report));
 
     // An old pin that is kept beside the latest is no reason to fail.
-    let latest = standings.iter().filter_map(|standing| standing.newer.last()).map(|newer| &newer.tag);
-    let unpinned: std::collections::BTreeSet<_> =
-        latest.filter(|tag| !all.iter().any(|file| file.pin.is_named(tag))).collect();
+    let latest = standings.iter().filter_map(|standing| standing.newer.last());
+    let pins = |file: &PinFile, newer: &Newer| {
+        file.pin.is_named(&newer.tag) || newer.commit.as_deref() == Some(&file.pin.revision)
+    };
+    let unpinned: BTreeSet<_> =
+        latest.filter(|newer| !all.iter().any(|file| pins(file, newer))).map(|newer| &newer.tag).collect();
     if args.check && !unpinned.is_empty() {
         fail!(Outdated, "upstream has released {}", list(unpinned));
     }

@@ -212,3 +212,21 @@ fn unpin_removes_nothing_if_it_cannot_finish() {
     assert!(!world.command("unpin v1").output().unwrap().status.success());
     assert!(pin.exists());
 }
+
+#[test]
+fn a_git_mirror_lists_the_releases_of_an_archive() {
+    let world = world_with_releases();
+    world.sh("for tag in rust-v1.9.0 rust-v1.10.0; do git -C upstream archive -o ../$tag.tar $tag; done");
+    world.ok("pin --sdk-rev rust-v1.9.0 --source {rev}.tar --source upstream --patch greeting.patch");
+    assert_eq!(verdicts(&world.ok("outdated")), [("rust-v1.10.0", true)]);
+    world.ok("pin --like rust-v1.9.0 --latest --replace");
+    assert!(world.ok("outdated --check")["pins"][0].get("unknown").is_none());
+}
+
+#[test]
+fn a_release_that_is_pinned_by_its_commit_is_not_outdated() {
+    let world = world_with_releases();
+    let commit = world.sh("git -C upstream rev-parse rust-v1.10.0");
+    world.ok(&format!("--project project pin --like rust-v1.9.0 --sdk-rev {commit}"));
+    world.ok("--project project outdated --check");
+}

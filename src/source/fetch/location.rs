@@ -66,11 +66,20 @@ pub(crate) fn crate_name(location: &str) -> Option<&str> {
     location.strip_prefix("crate:")
 }
 
-/// Whether the location can give other revisions than `pinned`. What git served is pinned by its commit.
+/// Of a location of the form [`Form::Git`]. What git served is pinned by its commit.
+pub(super) fn is_surely_git(location: &str, pinned: &Revision) -> bool {
+    pinned.is_commit() || !may_serve_archive(location)
+}
+
+pub(super) fn may_serve_archive(location: &str) -> bool {
+    download::is_url(location) && !location.ends_with(".git")
+}
+
+/// Whether the location can give other revisions than `pinned`.
 pub(crate) fn serves_any_revision(location: &str, base: &Path, pinned: &Revision) -> bool {
     match form(location, base) {
         Form::Crate(_) => true,
-        Form::Git => pinned.is_commit(),
+        Form::Git => is_surely_git(location, pinned),
         Form::Sample | Form::Archive => depends_on_revision(location),
     }
 }

@@ -219,11 +219,7 @@ impl Fetcher<'_> {
                     skipped: &origin.skipped_submodules,
                 };
                 match git.fetch(&from_git::Address::of(location, self.base), wanted, &mut pack) {
-                    Err(error)
-                        if error.code() == Code::Network
-                            && download::is_url(location)
-                            && !location.ends_with(".git") =>
-                    {
+                    Err(error) if error.code() == Code::Network && location::may_serve_archive(location) => {
                         unpack(&mut pack).map_err(|_| error)?
                     }
                     fetched => fetched?,

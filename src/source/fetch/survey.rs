@@ -32,7 +32,9 @@ impl Fetcher<'_> {
                     releases: versions.into_iter().map(|version| (version, None)).collect(),
                     git: None,
                 }),
-                Form::Git if origin.revision.is_commit() => self.survey_git(Address::of(location, self.base)),
+                Form::Git if location::is_surely_git(location, &origin.revision) => {
+                    self.survey_git(Address::of(location, self.base))
+                }
                 _ => continue,
             };
             match surveyed {
