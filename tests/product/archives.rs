@@ -100,3 +100,15 @@ fn adopt_takes_an_archive_and_links_that_stay_inside() {
     }
     assert!(!world.path("planted").exists() && world.debris().is_empty());
 }
+
+#[test]
+fn hard_links_count_towards_the_size_of_a_source() {
+    let world = World::new();
+    world.write("source/Cargo.toml", package("tiny", "1.0.0"));
+    world.write("source/large", vec![0; 10 << 20]);
+    for number in 0..1000 {
+        std::fs::hard_link(world.path("source/large"), world.path(format!("source/{number}"))).unwrap();
+    }
+    world.sh("tar -cf source.tar source");
+    world.fails("pin --sdk-rev 1 --source source.tar", 3, "limit-exceeded");
+}

@@ -119,8 +119,12 @@ impl Tree {
         self.entries.diff(&other.entries).map(path).collect()
     }
 
-    /// Refuses a tree that a file system can't hold.
+    /// Refuses a tree that a file system can't hold, or that is too large.
     pub(crate) fn check(&self) -> Result<()> {
+        // Entries can share their content, as hard links do, and are written one by one all the same.
+        if self.entries.values().map(|entry| entry.size).sum::<u64>() > MAX_TREE_BYTES {
+            return Err(Error::over_limit("the unpacked source", MAX_TREE_BYTES, "bytes"));
+        }
         let mut checked_parent = None;
         for (path, entry) in &self.entries {
             let parent = path.parents().next_back();
