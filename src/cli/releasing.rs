@@ -26,6 +26,16 @@ pub(super) fn keygen(prefix: &Path, report: &mut Report) -> Result<()> {
     Ok(())
 }
 
+/// Neither file need exist yet, nor its folder.
+fn is_same_place(one: &Path, other: &Path) -> bool {
+    let resolve = |path: &Path| {
+        let path = std::path::absolute(path).ok()?;
+        let folder = path.parent()?;
+        Some(folder.canonicalize().unwrap_or(folder.into()).join(path.file_name()?))
+    };
+    resolve(one) == resolve(other)
+}
+
 pub(super) fn export(context: &Context, project: &Project, args: Export, report: &mut Report) -> Result<()> {
     let keys: Vec<_> = args.sign.iter().map(|path| keys::PrivateKey::read(path)).collect::<Result<_>>()?;
     for out in [&args.out].into_iter().chain(&args.symbols) {
@@ -34,7 +44,7 @@ pub(super) fn export(context: &Context, project: &Project, args: Export, report:
             fail!(AlreadyExists, "{} holds a key, and a key is never overwritten", out.display());
         }
     }
-    if args.symbols.as_ref() == Some(&args.out) {
+    if args.symbols.as_ref().is_some_and(|symbols| is_same_place(symbols, &args.out)) {
         fail!(Usage, "--out and --symbols name the same file");
     }
     let mut expect = args.expect.resolve(project)?;

@@ -187,3 +187,10 @@ fn a_signed_build_of_an_older_patch_set_is_refused() {
     assert_has(&world.fails(verify, 3, "inputs-mismatch"), "the patches");
     world.fails("--store host --sdk-rev v1 --key release.pub --from sdk.tar.zst", 3, "inputs-mismatch");
 }
+
+#[test]
+fn a_bundle_never_overwrites_the_symbols() {
+    let world = World::new();
+    exported(&world);
+    assert_has(&world.fails("export --sign release.key --out both --symbols ./both", 2, "usage"), "same file");
+}
