@@ -16,14 +16,14 @@ pub(super) fn apply(sections: &[Section], tree: &mut Tree) -> Result<()> {
         _ => None,
     };
     // The first plain diff of an existing file tells whether the names have a folder in front.
-    let level_of = |section: &Section| match &section.action {
-        Action::Plain { names, creates: false, .. } if names[0] != names[1] => {
-            names.iter().position(|name| tree.contains(name))
+    let keeps_first_folder = |section: &Section| match &section.action {
+        Action::Plain { names, creates: false, .. } if names.stripped != names.whole => {
+            if tree.contains(&names.stripped) { Some(false) } else { tree.contains(&names.whole).then_some(true) }
         }
         _ => None,
     };
     let mut mail = Mail {
-        level: sections.iter().find_map(level_of).unwrap_or(0),
+        keeps_first_folder: sections.iter().find_map(keeps_first_folder).unwrap_or(false),
         before: tree,
         vacated: sections.iter().filter_map(vacated).collect(),
         removed: HashSet::new(),
@@ -45,10 +45,16 @@ pub(super) fn apply(sections: &[Section], tree: &mut Tree) -> Result<()> {
 struct Mail<'a> {
     before: &'a Tree,
     /// Which of its two names every plain diff means.
-    level: usize,
+    keeps_first_folder: bool,
     vacated: HashSet<TreePath>,
     removed: HashSet<TreePath>,
     written: HashMap<TreePath, Entry>,
+}
+
+/// The file that a section reads, unless it creates one, and the file that it writes, unless it deletes one.
+struct Ends<'a> {
+    source: Option<&'a TreePath>,
+    target: Option<&'a TreePath>,
 }
 
 impl Mail<'_> {
@@ -56,37 +62,49 @@ impl Mail<'_> {
         self.written.get(path).or_else(|| self.before.get(path).filter(|_| !self.removed.contains(path)))
     }
 
-    fn apply(&mut self, section: &Section) -> Result<()> {
-        let (source, target) = match &section.action {
-            Action::Edit(path) => (Some(path), Some(path)),
-            Action::Create(path) => (None, Some(path)),
-            Action::Delete(path) => (Some(path), None),
-            Action::Rename { from, to } | Action::Copy { from, to } => (Some(from), Some(to)),
+    fn ends<'s>(&self, section: &'s Section) -> Ends<'s> {
+        match &section.action {
+            Action::Edit(path) => Ends { source: Some(path), target: Some(path) },
+            Action::Create(path) => Ends { source: None, target: Some(path) },
+            Action::Delete(path) => Ends { source: Some(path), target: None },
+            Action::Rename { from, to } | Action::Copy { from, to } => Ends { source: Some(from), target: Some(to) },
             Action::Plain { names, creates, deletes } => {
-                let existing = !creates && self.latest(&names[self.level]).is_some();
+                let path = if self.keeps_first_folder { &names.whole } else { &names.stripped };
                 let starts_empty =
                     matches!(&section.body, Body::Hunks(hunks) if hunks.iter().all(|hunk| hunk.old.is_empty()));
-                let path = &names[self.level];
-                ((existing || !(*creates || starts_empty)).then_some(path), (!deletes).then_some(path))
+                let is_new = *creates || (starts_empty && self.latest(path).is_none());
+                Ends { source: (!is_new).then_some(path), target: (!deletes).then_some(path) }
             }
-        };
-        let Some(named) = source.or(target) else { fail!(PatchInvalid, "the header names no file") };
-        let moves = matches!(section.action, Action::Rename { .. } | Action::Copy { .. });
-        let old = source.map(|path| if moves { self.before.get(path) } else { self.latest(path) });
-        if let Some(None) = old {
-            if let Action::Plain { names: [stripped, whole], .. } = &section.action
-                && stripped != whole
-            {
-                fail!(PatchFailed, "{named} does not exist (the patch has {whole})");
-            }
-            fail!(PatchFailed, "{named} does not exist");
         }
-        if let Some(target) = target.filter(|target| source != Some(target))
-            && (self.written.contains_key(target) || (self.latest(target).is_some() && !self.vacated.contains(target)))
+    }
+
+    fn read_source(&self, action: &Action, path: &TreePath) -> Result<&Entry> {
+        let moves = matches!(action, Action::Rename { .. } | Action::Copy { .. });
+        let found = if moves { self.before.get(path) } else { self.latest(path) };
+        match (found, action) {
+            (Some(entry), _) => Ok(entry),
+            (None, Action::Plain { names, .. }) if names.stripped != names.whole => {
+                fail!(PatchFailed, "{path} does not exist (the patch has {})", names.whole)
+            }
+            (None, _) => fail!(PatchFailed, "{path} does not exist"),
+        }
+    }
+
+    fn is_taken(&self, path: &TreePath) -> bool {
+        self.written.contains_key(path) || (self.latest(path).is_some() && !self.vacated.contains(path))
+    }
+
+    fn apply(&mut self, section: &Section) -> Result<()> {
+        let Ends { source, target } = self.ends(section);
+        let Some(named) = source.or(target) else { fail!(PatchInvalid, "the header names no file") };
+        let old = source.map(|path| self.read_source(&section.action, path)).transpose()?;
+        if let Some(target) = target
+            && source != Some(target)
+            && self.is_taken(target)
         {
             fail!(PatchFailed, "{target} already exists");
         }
-        let new = patched(section, old.flatten()).map_err(|error| error.within(named))?;
+        let new = patched(section, old).map_err(|error| error.within(named))?;
         match target {
             Some(target) => {
                 self.written.insert(target.clone(), new);

@@ -23,7 +23,7 @@ impl Patch {
                 Action::Delete(path) => format!("{path} (deleted)"),
                 Action::Rename { from, to } => format!("{from} => {to}"),
                 Action::Copy { from, to } => format!("{from} => {to} (copy)"),
-                Action::Plain { names: [name, _], creates, deletes } => {
+                Action::Plain { names: super::PlainNames { stripped: name, .. }, creates, deletes } => {
                     format!(
                         "{name}{}",
                         if *creates {

@@ -1,6 +1,6 @@
 //! The headers of one section: which file, and what happens to it.
 
-use super::{Action, Body, Cursor, Section, binary::Binary, hunk, landmarks};
+use super::{Action, Body, Cursor, PlainNames, Section, binary::Binary, hunk, landmarks};
 use crate::{
     Result,
     source::tree::{Kind, TreePath},
@@ -10,76 +10,106 @@ const NO_FILE: &[u8] = b"/dev/null";
 
 pub(super) fn git_section<'a>(cursor: &mut Cursor<'a>) -> Result<Section<'a>> {
     let start = *cursor;
-    let names = cursor.eat("diff --git ").unwrap_or_default();
-    let shared = shared_name(names).or_else(|| shared_name(names.trim_ascii_end()));
-    let kind = |mode: &[u8]| {
-        Kind::from_git_mode(mode.trim_ascii(), String::from_utf8_lossy(shared.as_deref().unwrap_or(names))).map(Some)
-    };
-    let mut old_kind = None;
-    let mut new_kind = None;
-    let mut from = None;
-    let mut to = None;
-    let mut blob_ids = None;
-    let mut creates = false;
-    let mut deletes = false;
-    let mut copies = false;
-    loop {
-        if let Some(mode) = cursor.eat("old mode ") {
-            old_kind = kind(mode)?;
-        } else if let Some(mode) = cursor.eat("new mode ") {
-            new_kind = kind(mode)?;
-        } else if let Some(mode) = cursor.eat("deleted file mode ") {
-            (old_kind, deletes) = (kind(mode)?, true);
-        } else if let Some(mode) = cursor.eat("new file mode ") {
-            (new_kind, creates) = (kind(mode)?, true);
-        } else if let Some(name) =
-            cursor.eat("rename from ").or_else(|| cursor.eat("copy from ").inspect(|_| copies = true))
-        {
-            from = Some(TreePath::new(take_name(name).0)?);
-        } else if let Some(name) = cursor.eat("rename to ").or_else(|| cursor.eat("copy to ")) {
-            to = Some(TreePath::new(take_name(name).0)?);
-        } else if let Some(index) = cursor.eat("index ") {
-            let mut words = index.trim_ascii().split(|&byte| byte == b' ');
-            blob_ids = words.next().and_then(|ids| str::from_utf8(ids).ok()?.split_once(".."));
-            old_kind = words.next().map_or(Ok(old_kind), kind)?;
-        } else if cursor.eat("similarity index ").or_else(|| cursor.eat("dissimilarity index ")).is_none() {
-            break;
-        }
-    }
-    let action = match (from, to, shared.map(TreePath::new).transpose()?) {
-        (None, None, Some(path)) if creates && !deletes => Action::Create(path),
-        (None, None, Some(path)) if deletes && !creates => Action::Delete(path),
-        _ if creates || deletes => return Err(start.invalid("the header contradicts itself")),
-        (None, None, Some(path)) => Action::Edit(path),
-        (Some(from), Some(to), _) if copies => Action::Copy { from, to },
-        (Some(from), Some(to), _) => Action::Rename { from, to },
-        _ => {
-            return Err(
-                start.invalid("the header names two files and no rename; write the patch inside the repository")
-            );
-        }
-    };
+    let header = GitHeader::read(cursor)?;
+    let action = header.action(start)?;
     let body = if cursor.eat("GIT binary patch").is_some() {
-        Body::Binary(Binary::parse(cursor, blob_ids)?)
+        Body::Binary(Binary::parse(cursor, header.blob_ids)?)
     } else if take_file_lines(cursor, &action) {
         Body::Hunks(hunk::parse_all(cursor)?)
     } else {
+        if !landmarks::starts_section(*cursor)
+            && let Some(cause) = landmarks::unusable(*cursor)
+        {
+            return Err(cursor.invalid(cause));
+        }
+        let changes_nothing = matches!(action, Action::Edit(_)) && header.new_kind.is_none();
+        if header.promises_content() || changes_nothing {
+            return Err(start.invalid("the header has no hunk after it"));
+        }
         Body::Hunks(Vec::new())
     };
-    let is_bare = matches!(&body, Body::Hunks(hunks) if hunks.is_empty());
-    if is_bare
-        && !landmarks::starts_section(*cursor)
-        && let Some(cause) = landmarks::unusable(*cursor)
-    {
-        return Err(cursor.invalid(cause));
+    Ok(Section { line: start.number, action, old_kind: header.old_kind, new_kind: header.new_kind, body })
+}
+
+/// The `diff --git` line, and the lines of git's own that follow it.
+#[derive(Default)]
+struct GitHeader<'a> {
+    /// The file, if both sides name the same one.
+    name: Option<Vec<u8>>,
+    old_kind: Option<Kind>,
+    new_kind: Option<Kind>,
+    from: Option<TreePath>,
+    to: Option<TreePath>,
+    /// The old and the new one.
+    blob_ids: Option<(&'a str, &'a str)>,
+    creates: bool,
+    deletes: bool,
+    copies: bool,
+}
+
+impl<'a> GitHeader<'a> {
+    fn read(cursor: &mut Cursor<'a>) -> Result<Self> {
+        let names = cursor.eat("diff --git ").unwrap_or_default();
+        let name = shared_name(names).or_else(|| shared_name(names.trim_ascii_end()));
+        let shown = String::from_utf8_lossy(name.as_deref().unwrap_or(names)).into_owned();
+        let kind = |mode: &[u8]| Kind::from_git_mode(mode.trim_ascii(), &shown).map(Some);
+        let path = |name: &[u8]| TreePath::new(take_name(name).0).map(Some);
+        let mut header = Self { name, ..Self::default() };
+        loop {
+            if let Some(mode) = cursor.eat("old mode ") {
+                header.old_kind = kind(mode)?;
+            } else if let Some(mode) = cursor.eat("new mode ") {
+                header.new_kind = kind(mode)?;
+            } else if let Some(mode) = cursor.eat("deleted file mode ") {
+                header.old_kind = kind(mode)?;
+                header.deletes = true;
+            } else if let Some(mode) = cursor.eat("new file mode ") {
+                header.new_kind = kind(mode)?;
+                header.creates = true;
+            } else if let Some(name) = cursor.eat("rename from ") {
+                header.from = path(name)?;
+            } else if let Some(name) = cursor.eat("copy from ") {
+                header.from = path(name)?;
+                header.copies = true;
+            } else if let Some(name) = cursor.eat("rename to ").or_else(|| cursor.eat("copy to ")) {
+                header.to = path(name)?;
+            } else if let Some(index) = cursor.eat("index ") {
+                let mut words = index.trim_ascii().split(|&byte| byte == b' ');
+                header.blob_ids = words.next().and_then(|ids| str::from_utf8(ids).ok()?.split_once(".."));
+                if let Some(mode) = words.next() {
+                    header.old_kind = kind(mode)?;
+                }
+            } else if cursor.eat("similarity index ").or_else(|| cursor.eat("dissimilarity index ")).is_none() {
+                return Ok(header);
+            }
+        }
     }
-    let promises_content = blob_ids.is_some_and(|(old, new)| old != new)
-        && !deletes
-        && !(creates && blob_ids.is_some_and(|(_, new)| is_empty_blob(new)));
-    if is_bare && (promises_content || (matches!(action, Action::Edit(_)) && new_kind.is_none())) {
-        return Err(start.invalid("the header has no hunk after it"));
+
+    /// `start` is where the header begins.
+    fn action(&self, start: Cursor) -> Result<Action> {
+        let Self { creates, deletes, copies, .. } = *self;
+        let name = self.name.as_ref().map(TreePath::new).transpose()?;
+        Ok(match (self.from.clone(), self.to.clone(), name) {
+            (None, None, Some(path)) if creates && !deletes => Action::Create(path),
+            (None, None, Some(path)) if deletes && !creates => Action::Delete(path),
+            _ if creates || deletes => return Err(start.invalid("the header contradicts itself")),
+            (None, None, Some(path)) => Action::Edit(path),
+            (Some(from), Some(to), _) if copies => Action::Copy { from, to },
+            (Some(from), Some(to), _) => Action::Rename { from, to },
+            _ => {
+                return Err(
+                    start.invalid("the header names two files and no rename; write the patch inside the repository")
+                );
+            }
+        })
     }
-    Ok(Section { line: start.number, action, old_kind, new_kind, body })
+
+    /// Whether the blob ids say that a body must follow.
+    fn promises_content(&self) -> bool {
+        let Some((old, new)) = self.blob_ids else { return false };
+        let creates_empty_file = self.creates && is_empty_blob(new);
+        old != new && !self.deletes && !creates_empty_file
+    }
 }
 
 /// Takes the `---` and `+++` lines, unless they start a plain diff of another file.
@@ -122,7 +152,7 @@ pub(super) fn plain_section<'a>(cursor: &mut Cursor<'a>) -> Result<Section<'a>> 
     let name = if takes_old { &old } else { &new }.trim_ascii_end();
     let whole = crate::outside::archive::clean_path(name)?.unwrap_or_default();
     let stripped = crate::outside::archive::clean_path(without_prefix(name))?.unwrap_or_default();
-    let names = [TreePath::new(stripped)?, TreePath::new(whole)?];
+    let names = PlainNames { stripped: TreePath::new(stripped)?, whole: TreePath::new(whole)? };
     Ok(Section {
         line,
         action: Action::Plain { names, creates, deletes },

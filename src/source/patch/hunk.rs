@@ -40,53 +40,71 @@ fn is_mail_separator(line: &[u8]) -> bool {
     matches!(line.trim_ascii_end(), b"--" | b"---") || line.starts_with(b"------------")
 }
 
-fn range(word: &str, sign: char) -> Option<(usize, usize)> {
-    let word = word.strip_prefix(sign)?;
-    let (start, count) = word.split_once(',').unwrap_or((word, "1"));
-    Some((start.parse().ok()?, count.parse().ok()?))
+/// The old or the new text of a hunk, while it is read.
+struct Side {
+    start: usize,
+    text: Vec<u8>,
+    lines_left: usize,
+    /// A line without a newline is the file's last.
+    has_ended: bool,
+}
+
+impl Side {
+    /// From a word of the header, such as `-12,7`.
+    fn announced(word: &str, sign: char) -> Option<Self> {
+        let word = word.strip_prefix(sign)?;
+        let (start, count) = word.split_once(',').unwrap_or((word, "1"));
+        Some(Self { start: start.parse().ok()?, text: Vec::new(), lines_left: count.parse().ok()?, has_ended: false })
+    }
+
+    fn push(&mut self, line: &[u8], lacks_newline: bool, here: Cursor) -> Result<()> {
+        if self.lines_left == 0 || self.has_ended {
+            return Err(here.invalid("the hunk is longer than its header says"));
+        }
+        self.lines_left -= 1;
+        self.text.extend(line);
+        if !lacks_newline {
+            self.text.push(b'\n');
+        }
+        self.has_ended = lacks_newline;
+        Ok(())
+    }
 }
 
 impl Hunk {
     fn parse(cursor: &mut Cursor) -> Result<Self> {
         let at_header = *cursor;
         let header = String::from_utf8_lossy(cursor.next().unwrap_or_default());
-        let ranges = match header.splitn(5, ' ').collect::<Vec<_>>()[..] {
-            ["@@", old, new, "@@", ..] => range(old, '-').zip(range(new, '+')),
+        let sides = match header.splitn(5, ' ').collect::<Vec<_>>()[..] {
+            ["@@", old, new, "@@", ..] => Side::announced(old, '-').zip(Side::announced(new, '+')),
             _ => None,
         };
-        let ((start, mut old_left), (_, mut new_left)) =
-            ranges.ok_or_else(|| at_header.invalid("the hunk's header can't be read"))?;
-        let mut hunk = Self { start, ..Self::default() };
+        let Some((mut old, mut new)) = sides else { return Err(at_header.invalid("the hunk's header can't be read")) };
+        let mut hunk = Self::default();
         let mut changes = false;
-        let mut has_ended = [false; 2];
-        while old_left > 0 || new_left > 0 {
+        while old.lines_left > 0 || new.lines_left > 0 {
             let here = *cursor;
             let line = cursor.next().ok_or_else(|| at_header.invalid("the patch ends inside this hunk"))?;
             // An editor that trims spaces leaves an empty line of context.
             let (&sign, text) = line.split_first().unwrap_or((&b' ', b""));
             let lacks_newline = cursor.eat("\\ ").is_some();
-            let sides = [(b'-', &mut hunk.old, &mut old_left), (b'+', &mut hunk.new, &mut new_left)];
             if !b" +-".contains(&sign) {
                 return Err(here.invalid("the hunk is shorter than its header says"));
             }
-            for ((_, side, left), has_ended) in
-                sides.into_iter().zip(&mut has_ended).filter(|((own, ..), _)| [b' ', *own].contains(&sign))
-            {
-                *left = left
-                    .checked_sub(1)
-                    .filter(|_| !*has_ended)
-                    .ok_or_else(|| here.invalid("the hunk is longer than its header says"))?;
-                side.extend(text);
-                if !lacks_newline {
-                    side.push(b'\n');
-                }
-                *has_ended = lacks_newline;
+            if sign != b'+' {
+                old.push(text, lacks_newline, here)?;
+            }
+            if sign != b'-' {
+                new.push(text, lacks_newline, here)?;
             }
             hunk.ends_in_context = sign == b' ';
             hunk.has_context |= sign == b' ';
             changes |= sign != b' ';
         }
-        if changes { Ok(hunk) } else { Err(at_header.invalid("the hunk changes nothing")) }
+        if !changes {
+            return Err(at_header.invalid("the hunk changes nothing"));
+        }
+        Ok(Self { start: old.start, old: old.text, new: new.text, ..hunk })
     }
 
     /// As in git, a hunk from the first line fits only there, and one that has no context after it

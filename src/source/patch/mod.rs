@@ -64,10 +64,16 @@ enum Action {
     },
     /// A plain diff does not say which it is, or how many folders to drop from its name.
     Plain {
-        names: [TreePath; 2],
+        names: PlainNames,
         creates: bool,
         deletes: bool,
     },
+}
+
+/// A plain diff's name without its first folder, and with it.
+struct PlainNames {
+    stripped: TreePath,
+    whole: TreePath,
 }
 
 enum Body<'a> {
@@ -137,7 +143,7 @@ impl Patch {
         let paths = |section: Section| match section.action {
             Action::Edit(path) | Action::Create(path) | Action::Delete(path) => vec![path],
             Action::Rename { from, to } | Action::Copy { from, to } => vec![from, to],
-            Action::Plain { names, .. } => names.into(),
+            Action::Plain { names, .. } => vec![names.stripped, names.whole],
         };
         Ok(parse::parse(&self.bytes)?.into_iter().flatten().flat_map(paths).collect())
     }
