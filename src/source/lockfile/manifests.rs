@@ -28,6 +28,5 @@ pub(super) fn packages_in(tree: &Tree) -> Vec<Found> {
         };
         Some(Found { folder: folder.into(), name: package.get("name")?.as_str()?.into(), version })
     };
-    let manifests = tree.paths().filter(|path| path.file_name() == b"Cargo.toml");
-    manifests.filter_map(|path| package(str::from_utf8(path.parents().next_back().unwrap_or_default()).ok()?)).collect()
+    tree.manifest_folders().filter_map(package).collect()
 }

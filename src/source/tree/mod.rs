@@ -60,6 +60,12 @@ impl Tree {
         self.entries.keys()
     }
 
+    /// The folders that hold a `Cargo.toml`. The root is the empty one.
+    pub(crate) fn manifest_folders(&self) -> impl Iterator<Item = &str> {
+        let manifests = self.paths().filter(|path| path.file_name() == b"Cargo.toml");
+        manifests.filter_map(|path| str::from_utf8(path.parents().next_back().unwrap_or_default()).ok())
+    }
+
     pub(crate) fn is_empty(&self) -> bool {
         self.entries.is_empty()
     }
