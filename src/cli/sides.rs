@@ -65,33 +65,33 @@ fn of_pin_file(project: &Project, path: &Path) -> Result<Side> {
 }
 
 fn of_directory(directory: &Path, manifest: &Manifest) -> Result<Side> {
-    let mut papers = Papers::default();
-    for file in manifest.files.iter().filter(|file| is_paper(file)) {
-        papers.store(file, &mut listing::open_regular(&directory.join(&file.path), &file.path)?.0)?;
+    let mut found = PatchesAndSbom::default();
+    for file in manifest.files.iter().filter(|file| is_compared(file)) {
+        found.store(file, &mut listing::open_regular(&directory.join(&file.path), &file.path)?.0)?;
     }
-    Ok(papers.beside(manifest.clone()))
+    Ok(found.into_side(manifest.clone()))
 }
 
 fn of_bundle(path: &Path) -> Result<Side> {
-    let mut papers = Papers::default();
+    let mut found = PatchesAndSbom::default();
     let unpacked =
-        unpack(release::open_file(path)?, &Expect::new(), &mut papers).map_err(|error| error.within(path.display()))?;
-    Ok(papers.beside(unpacked.record.manifest))
+        unpack(release::open_file(path)?, &Expect::new(), &mut found).map_err(|error| error.within(path.display()))?;
+    Ok(found.into_side(unpacked.record.manifest))
 }
 
 /// An artifact's patches, each with its number, and its SBOM.
 #[derive(Default)]
-struct Papers {
+struct PatchesAndSbom {
     patches: Vec<(u32, Patch)>,
     sbom: serde_json::Value,
 }
 
-fn is_paper(file: &FileRecord) -> bool {
+fn is_compared(file: &FileRecord) -> bool {
     matches!(file.role, Role::Patch | Role::Sbom)
 }
 
-impl Papers {
-    fn beside(mut self, manifest: Manifest) -> Side {
+impl PatchesAndSbom {
+    fn into_side(mut self, manifest: Manifest) -> Side {
         self.patches.sort_by_key(|(number, _)| *number);
         Side::Artifact {
             manifest: manifest.into(),
@@ -101,9 +101,9 @@ impl Papers {
     }
 }
 
-impl Destination for Papers {
+impl Destination for PatchesAndSbom {
     fn store(&mut self, file: &FileRecord, content: &mut dyn Read) -> Result<Hashed> {
-        if !is_paper(file) {
+        if !is_compared(file) {
             return Ok(digest::copy_hashing(content, file.size, |_| Ok(()))?);
         }
         let bytes = input::read_limited(content, MAX_PATCH_BYTES, &file.path)?;

@@ -112,37 +112,13 @@ impl Project {
 
     /// The pin with that revision or tag, or else the only one that starts with it.
     pub(crate) fn find(&self, wanted: &str) -> Result<Option<PinFile>> {
-        let mut pins = Vec::new();
-        let mut broken = None;
-        let lower = wanted.to_ascii_lowercase();
-        for path in self.pin_paths()? {
-            let is_named = path.file_name().is_some_and(|name| name.to_string_lossy().contains(wanted));
-            let bytes = input::read_file(&path, MAX_PIN_BYTES);
-            // Other tools keep TOML files in a folder of this name too.
-            let mentions = |bytes: &Vec<u8>| {
-                [&*lower, "[source]"]
-                    .iter()
-                    .all(|word| memchr::memmem::find(&bytes.to_ascii_lowercase(), word.as_bytes()).is_some())
-            };
-            if is_named || bytes.as_ref().map_or(true, mentions) {
-                match bytes.and_then(|bytes| PinFile::parse(&bytes, Some(path))) {
-                    Ok(pin) => pins.push(pin),
-                    Err(error) if is_named || broken.is_none() => broken = Some(error),
-                    Err(_) => {}
-                }
-            }
-        }
-        let is_exact = |pin: &Pin| pin.is_named(wanted);
-        if pins.iter().any(|file| is_exact(&file.pin)) {
-            pins.retain(|file| is_exact(&file.pin));
+        let Candidates { mut pins, broken } = self.candidates(wanted)?;
+        if pins.iter().any(|file| file.pin.is_named(wanted)) {
+            pins.retain(|file| file.pin.is_named(wanted));
         } else if let Some(error) = broken {
             return Err(error);
         } else {
-            // 1.2 starts 1.2.3, but it is another version than 1.23.
-            let cuts_number = |rest: &str| wanted.ends_with(char::is_numeric) && rest.starts_with(char::is_numeric);
-            let is_started =
-                |name: &Revision| name.strip_prefix(wanted).is_some_and(|rest| name.is_commit() || !cuts_number(rest));
-            pins.retain(|file| is_started(&file.pin.revision) || is_started(file.pin.label()));
+            pins.retain(|file| is_prefix_of(wanted, &file.pin.revision) || is_prefix_of(wanted, file.pin.label()));
         }
         if pins.len() > 1 {
             fail!(RevisionAmbiguous, "{wanted} fits {}", list(pins.iter().map(|file| describe(&file.pin))));
@@ -151,6 +127,29 @@ impl Project {
             None if wanted == SAMPLE_REVISION => PinFile::parse(SAMPLE_PIN.as_bytes(), None).map(Some),
             found => Ok(found),
         }
+    }
+
+    /// Parses only the files that mention `wanted`, so that a typo in another pin is in nobody's way.
+    fn candidates(&self, wanted: &str) -> Result<Candidates> {
+        let mut found = Candidates { pins: Vec::new(), broken: None };
+        let lower = wanted.to_ascii_lowercase();
+        // Other tools keep TOML files in a folder of this name too.
+        let may_be_meant = |bytes: &Vec<u8>| {
+            let text = bytes.to_ascii_lowercase();
+            [&*lower, "[source]"].iter().all(|word| memchr::memmem::find(&text, word.as_bytes()).is_some())
+        };
+        for path in self.pin_paths()? {
+            let file_name_fits = path.file_name().is_some_and(|name| name.to_string_lossy().contains(wanted));
+            let bytes = input::read_file(&path, MAX_PIN_BYTES);
+            if file_name_fits || bytes.as_ref().map_or(true, may_be_meant) {
+                match bytes.and_then(|bytes| PinFile::parse(&bytes, Some(path))) {
+                    Ok(pin) => found.pins.push(pin),
+                    Err(error) if file_name_fits || found.broken.is_none() => found.broken = Some(error),
+                    Err(_) => {}
+                }
+            }
+        }
+        Ok(found)
     }
 
     pub(crate) fn get(&self, wanted: &str) -> Result<PinFile> {
@@ -232,6 +231,19 @@ pub(crate) fn is_sample(pin: &Pin) -> bool {
             && pin.targets.is_empty()
             && sample.checks == pin.checks
     })
+}
+
+struct Candidates {
+    pins: Vec<PinFile>,
+    /// The likeliest of those that can't be read.
+    broken: Option<Error>,
+}
+
+/// 1.2 starts 1.2.3, but it is another version than 1.23.
+fn is_prefix_of(wanted: &str, name: &Revision) -> bool {
+    let Some(rest) = name.strip_prefix(wanted) else { return false };
+    let cuts_number = wanted.ends_with(char::is_numeric) && rest.starts_with(char::is_numeric);
+    name.is_commit() || !cuts_number
 }
 
 fn describe(pin: &Pin) -> String {

@@ -9,6 +9,22 @@ pub(crate) struct Release<'a> {
     suffix: &'a str,
 }
 
+/// A name can hold digits too, as in `k8s-v1.2`. The likeliest to be the version comes first.
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+enum Likelihood {
+    Dotted,
+    AfterMark,
+    InsideWord,
+}
+
+/// Compared field by field, so a stable release comes after its pre-releases.
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+struct Order<'a> {
+    /// Without zeros at the end, so that 3.0 equals 3.0.0.
+    numbers: &'a [u64],
+    is_stable: bool,
+}
+
 impl<'a> Release<'a> {
     pub(crate) fn parse(tag: &'a str) -> Option<Self> {
         let is_digit = |c: char| c.is_ascii_digit();
@@ -20,11 +36,17 @@ impl<'a> Release<'a> {
             let numbers = version.split('.').map(str::parse).collect::<Result<_, _>>().ok()?;
             Some(Self { prefix: &tag[..start], numbers, suffix: &tag[start + version.len()..] })
         };
-        // A name can hold digits too, as in `k8s-v1.2`. A version has dots, or else comes after a mark or a `v`.
-        let follows_a_word = |release: &Self| release.prefix.trim_end_matches('v').ends_with(char::is_alphanumeric);
-        starts
-            .filter_map(at)
-            .min_by_key(|release| (release.numbers.len() == 1, release.numbers.len() == 1 && follows_a_word(release)))
+        starts.filter_map(at).min_by_key(Self::likelihood)
+    }
+
+    fn likelihood(&self) -> Likelihood {
+        if self.numbers.len() > 1 {
+            Likelihood::Dotted
+        } else if self.prefix.trim_end_matches('v').ends_with(char::is_alphanumeric) {
+            Likelihood::InsideWord
+        } else {
+            Likelihood::AfterMark
+        }
     }
 
     /// What a family's tags all end in, such as `-lts`. `None` for a pre-release.
@@ -35,9 +57,9 @@ impl<'a> Release<'a> {
         (!is_unstable).then_some(suffix)
     }
 
-    fn order(&self) -> (&[u64], bool) {
+    fn order(&self) -> Order<'_> {
         let significant = self.numbers.iter().rposition(|number| *number != 0).map_or(0, |last| last + 1);
-        (&self.numbers[..significant], self.flavour().is_some())
+        Order { numbers: &self.numbers[..significant], is_stable: self.flavour().is_some() }
     }
 
     /// The stable tags of this one's family that come after it, oldest first.

@@ -84,7 +84,10 @@ impl Writer<'_> {
     pub(super) fn update_waiting(&self, id: &ArtifactId, waits: bool) -> Result<()> {
         let earlier = self.store.waiting()?;
         let others = earlier.iter().filter(|known| *known != id && self.store.artifact_path(known).exists());
-        let ids: Vec<&ArtifactId> = others.chain(waits.then_some(id)).collect();
+        let mut ids: Vec<&ArtifactId> = others.collect();
+        if waits {
+            ids.push(id);
+        }
         if ids.iter().copied().eq(&earlier) {
             return Ok(());
         }

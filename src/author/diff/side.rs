@@ -184,10 +184,10 @@ fn of_artifact(manifest: &Manifest, sbom: &Value) -> Facts<'static> {
             .flatten()
             .find(|property| property["name"] == BUILD_SCRIPT_PROPERTY)
         {
-            facts
-                .with_build_script
-                .get_or_insert_default()
-                .extend((property["value"] == "true").then(|| name.to_owned()));
+            let with_script = facts.with_build_script.get_or_insert_default();
+            if property["value"] == "true" {
+                with_script.insert(name.to_owned());
+            }
         }
     }
     facts

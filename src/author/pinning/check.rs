@@ -45,8 +45,8 @@ pub(super) fn pin_as_it_stands(fetcher: &Fetcher, project: &Project, request: &R
     Ok(())
 }
 
-/// What pinning again would mend, cargo would refuse.
-pub(super) fn same_executables(request: &Request, standing: Option<&Pin>, renewed: &Pin) -> Result<()> {
+/// Fails if pinning again would change what cargo is asked to build.
+pub(super) fn require_unchanged(request: &Request, standing: Option<&Pin>, renewed: &Pin) -> Result<()> {
     let Some(standing) = standing.filter(|_| request.is_gate()) else { return Ok(()) };
     let differs = if standing.build.workspace != renewed.build.workspace {
         "its workspace"

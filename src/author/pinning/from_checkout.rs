@@ -20,6 +20,7 @@ use crate::{
         lockfile::{LockfilePath, Raise},
         patch,
         patch::Message,
+        tree::{Tree, git::Blob},
     },
 };
 use std::path::Path;
@@ -36,42 +37,69 @@ pub(super) fn read_back(fetcher: &Fetcher, project: &Project, directory: &Path, 
     };
     let upstream = upstream_of(fetcher, &template, &state)?;
 
+    let History { steps, with_additions } = read_history(&repository, &commits, &state, &upstream.tree)?;
+    let changes = fold::fold(steps)?.into_iter().filter(|step| step.after != step.before);
+    let series = changes.map(|step| member(project, &template, &step)).collect::<Result<_>>()?;
+    let earlier_additions =
+        with_additions.map(EarlierAdditions::Committed).or_else(|| start::pinned_additions(project, &template));
+    Ok(Material { template: Some(template), upstream, series, earlier_additions })
+}
+
+/// A checkout's commits, without the lock repair that each of them carries.
+struct History {
+    steps: Vec<Step>,
+    /// The last commit's tree, if one of the commits is the lock's patch.
+    with_additions: Option<Tree>,
+}
+
+fn read_history(repository: &Repository, commits: &str, state: &State, upstream: &Tree) -> Result<History> {
     let lock = LockfilePath::of(&state.workspace)?;
     let undo: Vec<Raise> = state.raises.iter().map(Raise::reversed).collect();
-    let mut blobs = repository.list(&state.base_commit)?;
-    let mut committed = lock.repaired(&upstream.tree, &state.raises)?;
-    let mut steps = Vec::new();
-    let mut before = upstream.tree.clone();
+    let mut parent =
+        Commit { blobs: repository.list(&state.base_commit)?, tree: lock.repaired(upstream, &state.raises)? };
+    let mut steps: Vec<Step> = Vec::new();
     let mut has_lock_commit = false;
     for id in commits.lines() {
-        let next_blobs = repository.list(id)?;
-        let next = repository.advance(&committed, &blobs, &next_blobs)?;
-        let shown = repository.ask(&["log", "-1", "--no-show-signature", "--format=%an <%ae>%n%B", id, "--"])?;
-        let shown = String::from_utf8_lossy(&shown);
-        let (author, text) = shown.split_once('\n').unwrap_or_default();
-        let author = Some(author.to_owned()).filter(|author| !author.contains(COMMITTER_EMAIL));
+        let commit = parent.child(repository, id)?;
+        let Message { author, text } = message_of(repository, id)?;
+        let before = steps.last().map_or(upstream, |step| &step.after).clone();
         // From the lock patch's commit on, changes to the lock belong to the lock patch.
         has_lock_commit |= text.lines().any(|line| line.starts_with(LOCK_TRAILER));
-        let after = if has_lock_commit || next.get(lock.path()) == committed.get(lock.path()) {
-            let mut after = next.clone();
+        let after = if has_lock_commit || commit.tree.get(lock.path()) == parent.tree.get(lock.path()) {
+            let mut after = commit.tree.clone();
             after.set(lock.path().clone(), before.get(lock.path()).cloned());
             after
         } else {
-            lock.repaired(&next, &undo)?
+            lock.repaired(&commit.tree, &undo)?
         };
-        steps.push(Step { id: id.into(), author, text: text.into(), before, after: after.clone() });
-        blobs = next_blobs;
-        committed = next;
-        before = after;
+        steps.push(Step { id: id.into(), author, text, before, after });
+        parent = commit;
     }
-    let changes = fold::fold(steps)?.into_iter().filter(|step| step.after != step.before);
-    let series = changes.map(|step| member(project, &template, &step)).collect::<Result<_>>()?;
-    let earlier_additions = if has_lock_commit {
-        Some(EarlierAdditions::Committed(committed))
-    } else {
-        start::pinned_additions(project, &template)
-    };
-    Ok(Material { template: Some(template), upstream, series, earlier_additions })
+    Ok(History { steps, with_additions: has_lock_commit.then_some(parent.tree) })
+}
+
+/// A commit's files, as git lists them and as a tree.
+struct Commit {
+    blobs: Vec<Blob>,
+    tree: Tree,
+}
+
+impl Commit {
+    /// Reads only the files that differ from this one's.
+    fn child(&self, repository: &Repository, id: &str) -> Result<Self> {
+        let blobs = repository.list(id)?;
+        let tree = repository.advance(&self.tree, &self.blobs, &blobs)?;
+        Ok(Self { blobs, tree })
+    }
+}
+
+/// A commit that `checkout` made for a patch without an author has none.
+fn message_of(repository: &Repository, id: &str) -> Result<Message> {
+    let shown = repository.ask(&["log", "-1", "--no-show-signature", "--format=%an <%ae>%n%B", id, "--"])?;
+    let shown = String::from_utf8_lossy(&shown);
+    let (author, text) = shown.split_once('\n').unwrap_or_default();
+    let author = Some(author.to_owned()).filter(|author| !author.contains(COMMITTER_EMAIL));
+    Ok(Message { author, text: text.into() })
 }
 
 fn read_state(directory: &Path, wanted: &Revision) -> Result<State> {

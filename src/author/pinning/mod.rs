@@ -129,7 +129,7 @@ pub(crate) fn pin(
         fetcher.progress.say(LOGIN_NOT_RECORDED);
     }
     if request.check_only {
-        check::same_executables(request, material.earlier(), &pin)?;
+        check::require_unchanged(request, material.earlier(), &pin)?;
         return Ok(Pinned { pin, path: None });
     }
     let saver = Saver { project, writer: fetcher.writer, progress: fetcher.progress };

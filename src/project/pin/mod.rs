@@ -162,7 +162,7 @@ impl Pin {
         error.with_hint(format!("If the edit is meant, pin it with `gateway-install pin --sdk-rev {}`.", self.label()))
     }
 
-    /// Of a pin that [`for_target`](Self::for_target) gave.
+    /// The digests that identify a build. Call [`for_target`](Self::for_target) first.
     pub(crate) fn inputs(&self) -> Result<Inputs> {
         // Every field is named, so that a new one does not compile until someone decides on it.
         let Self {

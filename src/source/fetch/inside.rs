@@ -60,7 +60,9 @@ pub(super) fn extract(mut archive: &File, name: &str, scratch: &Path) -> Result<
                 Member::Link { target } if fits => fitting.push((path.clone(), Found::LinkTo(beside(&path, &target)))),
                 _ => {}
             }
-            names.extend((names.len() < 20).then(|| String::from_utf8_lossy(&path).into_owned()));
+            if names.len() < 20 {
+                names.push(String::from_utf8_lossy(&path).into_owned());
+            }
             Ok(())
         })?;
         if fitting.iter().any(|(path, _)| *path == wanted) {

@@ -158,8 +158,11 @@ fn write_pack_index(path: &Path, mut rows: Vec<([u8; 20], u32, u64)>, pack_check
     rows.iter().try_for_each(|(_, crc, _)| index.write_all(&crc.to_be_bytes()))?;
     let mut large = Vec::new();
     for (.., offset) in rows {
-        let short = if offset < LARGE_OFFSET { offset } else { LARGE_OFFSET + large.len() as u64 / 8 };
-        large.extend(offset.to_be_bytes().into_iter().filter(|_| offset >= LARGE_OFFSET));
+        let mut short = offset;
+        if offset >= LARGE_OFFSET {
+            short = LARGE_OFFSET + large.len() as u64 / 8;
+            large.extend(offset.to_be_bytes());
+        }
         index.write_all(&(short as u32).to_be_bytes())?;
     }
     index.write_all(&[&large, pack_checksum].concat())?;
