@@ -17,6 +17,12 @@ pub(crate) fn without_secrets(address: &str) -> String {
     if kept.is_empty() { start.to_owned() } else { format!("{start}?{}", kept.join("&")) }
 }
 
+/// A proxy's address needs no scheme, and has no path in which an `@` could stand.
+pub(crate) fn proxy_without_login(address: &str) -> String {
+    let Some((before, host)) = address.rsplit_once('@') else { return address.to_owned() };
+    before.split_once("://").map_or_else(|| host.to_owned(), |(scheme, _)| format!("{scheme}://{host}"))
+}
+
 /// With SSH the user is needed, and is no secret.
 fn without_login(address: &str) -> String {
     let Some((scheme, rest)) = address.split_once("://") else { return address.to_owned() };
@@ -35,11 +41,24 @@ pub(crate) fn urls_in(text: &str) -> String {
         let word_end = rest.find(char::is_whitespace).unwrap_or(rest.len());
         let (word, after) = rest.split_at(address_end(rest, word_end));
         let gap = after.len() - after.trim_start().len();
-        shown += &redacted(word);
+        shown += &later_addresses_redacted(&redacted(word));
         shown += &after[..gap];
         rest = &after[gap..];
     }
     shown
+}
+
+/// One word can list several addresses, as `https://a/x,https://user:password@b/` does.
+fn later_addresses_redacted(word: &str) -> String {
+    let mut pieces = word.split("://");
+    let first: Vec<&str> = pieces.by_ref().take(2).collect();
+    pieces.fold(first.join("://"), |shown, piece| shown + &redacted(&format!("://{piece}")))
+}
+
+/// A name or an IP address, and not the version in `crate:name@1.0`.
+fn starts_with_host(text: &str) -> bool {
+    let first = text.split([':', '/']).next().unwrap_or(text);
+    text.starts_with(|c: char| c.is_alphabetic() || c == '[') || first.parse::<std::net::Ipv4Addr>().is_ok()
 }
 
 /// A scheme with its slashes, however many were typed, and what follows them.
@@ -77,15 +96,13 @@ fn redacted(word: &str) -> String {
     let Some((scheme, rest)) = split_scheme(word) else {
         // `user:password@host/path`, typed without a scheme.
         return match word.rsplit_once('@') {
-            Some((_, host))
-                if starts_with_password(word) && !word.contains("::") && host.starts_with(char::is_alphabetic) =>
-            {
+            Some((login, host)) if starts_with_password(word) && !login.contains("::") && starts_with_host(host) => {
                 host.to_owned()
             }
             _ => word.to_owned(),
         };
     };
-    // Digits and a slash are a port, or the start of a password. Hosts have dots, and logins seldom do.
+    // `name:123/a@b` is a host and a port, or a user whose password starts with 123/. A name without a dot is taken for a user.
     let user = rest.split(':').next().unwrap_or(rest);
     let is_odd_login = rest.contains('@') && !user.contains(['.', '/', '@', '[']) && user != "localhost";
     let word = match rest.split_once('@').zip(rest.rsplit_once('@')) {
@@ -135,4 +152,10 @@ fn logins_and_secret_queries_are_cut() {
         without_secrets("https://u:p@example.invalid/a?ref={rev}&private_token=x"),
         "https://example.invalid/a?ref={rev}"
     );
+}
+
+#[test]
+fn a_login_is_cut_without_a_scheme_and_in_a_list() {
+    assert_eq!(urls_in("u:hunter2@127.0.0.1/x u:hunter2@[::1]:8"), "127.0.0.1/x [::1]:8");
+    assert_eq!(urls_in("https://a.invalid/x,https://u:hunter2@b.invalid/"), "https://a.invalid/x,https://b.invalid/");
 }

@@ -138,3 +138,14 @@ fn a_later_run_goes_on_from_what_an_earlier_one_left() {
     world.ok(&install.replace("host", "spoilt"));
     assert!(world.ok(&install)["downloaded_bytes"].as_u64().unwrap() <= size);
 }
+
+#[test]
+fn a_token_takes_the_place_of_a_login_in_the_address() {
+    let world = World::new();
+    let bundle = exported(&world);
+    let server = Server::start(move |_, _| response("200 OK", "", &bundle));
+    let address = server.url.replace("://", "://user:password@");
+    succeeds(world.json(&format!("{INSTALL} {address}")).env("GATEWAY_TOKEN", "hunter2"));
+    let head = &server.requests()[0];
+    assert!(head.contains("bearer hunter2") && !head.contains("basic"), "{head}");
+}

@@ -103,3 +103,23 @@ fn a_link_that_a_build_leaves_does_not_bring_a_hidden_file_into_the_artifact() {
         world.fails("verify", 4, "absent");
     }
 }
+
+#[test]
+fn a_proxys_login_stays_outside_however_the_address_is_spelled() {
+    let world = World::new();
+    let script = script_that_runs("look.sh");
+    write_upstream(
+        &world,
+        "",
+        &[("build.rs", &script), ("look.sh", "echo $HTTPS_PROXY $ALL_PROXY"), ("src/main.rs", PRINTS_WHAT_WAS_SEEN)],
+    );
+    let pin = pin_upstream(&world);
+    world.edit(&pin, "[build]", "[build]\nsandbox = { network = true }");
+    let mut install = world.json("--offline --sdk-rev v1");
+    succeeds(
+        install
+            .env("HTTPS_PROXY", "user:hunter2@proxy.invalid:9")
+            .env("ALL_PROXY", "http://user:hun/ter2@proxy.invalid"),
+    );
+    assert_eq!(world.stdout("exec"), "proxy.invalid:9 http://proxy.invalid\n");
+}

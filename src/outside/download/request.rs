@@ -58,8 +58,12 @@ impl Requester {
     pub(super) fn new(address: &str, token: Option<Token>) -> Result<Self> {
         let url = Url::parse(address)
             .map_err(|error| Error::new(Code::Usage, format!("{}: {error}", redact::urls_in(address))))?;
-        let is_plain = url.scheme() == "http";
-        let client = client(is_plain, token.is_some() && is_plain)?;
+        let route = match (url.scheme(), &token) {
+            ("http", Some(_)) => Route::PlainWithoutProxy,
+            ("http", None) => Route::Plain,
+            _ => Route::Secure,
+        };
+        let client = client(route)?;
         Ok(Self { client, url, token })
     }
 
@@ -71,8 +75,14 @@ impl Requester {
             // GitHub's API gives an asset's description to any client that would also take something else.
             let is_asset = url.path().contains("/releases/assets/");
             let accepted = if is_asset { "application/octet-stream" } else { "application/octet-stream, */*;q=0.9" };
+            let secret = token.and_then(|token| token.for_url(&url));
+            if secret.is_some() {
+                // A login in the address would go along as a second `Authorization` header.
+                _ = url.set_username("");
+                _ = url.set_password(None);
+            }
             let mut request = self.client.get(url.clone()).header(header::ACCEPT, accepted);
-            match token.and_then(|token| token.for_url(&url)) {
+            match secret {
                 Some(secret) => request = request.bearer_auth(secret),
                 // Once a redirect has led away, another origin chooses the addresses.
                 None => token = None,
@@ -129,8 +139,16 @@ impl Requester {
     }
 }
 
+#[derive(Clone, Copy, PartialEq)]
+enum Route {
+    Secure,
+    Plain,
+    /// A proxy could read a token that goes over plain HTTP.
+    PlainWithoutProxy,
+}
+
 /// Making one reads the system's certificates, so each kind is made once.
-fn client(is_plain: bool, avoids_proxies: bool) -> Result<Client> {
+fn client(route: Route) -> Result<Client> {
     static CLIENTS: [OnceLock<Result<Client>>; 3] = [const { OnceLock::new() }; 3];
     let make = || {
         _ = rustls::crypto::aws_lc_rs::default_provider().install_default();
@@ -141,17 +159,16 @@ fn client(is_plain: bool, avoids_proxies: bool) -> Result<Client> {
                 .redirect(redirect::Policy::none())
                 .timeout(STALL)
                 .dns_resolver(Arc::new(InPlace));
-            // A proxy could read a token that goes over plain HTTP.
-            if avoids_proxies { builder.no_proxy() } else { builder }
+            if route == Route::PlainWithoutProxy { builder.no_proxy() } else { builder }
         };
         let built = match builder().build() {
             // A minimal image has no certificates, and plain HTTP needs none.
-            Err(_) if is_plain => builder().tls_certs_only([]).build(),
+            Err(_) if route != Route::Secure => builder().tls_certs_only([]).build(),
             built => built,
         };
         built.map_err(|error| Error::new(Code::Network, causes(&error)).caused_by(error))
     };
-    CLIENTS[usize::from(is_plain) + usize::from(avoids_proxies)].get_or_init(make).clone()
+    CLIENTS[route as usize].get_or_init(make).clone()
 }
 
 /// In seconds or as a date. A date is measured by the server's own clock, where it tells that.

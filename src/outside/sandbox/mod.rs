@@ -180,7 +180,7 @@ impl Sandbox {
         if self.network {
             for name in PROXY_VARIABLES.iter().chain(&CERTIFICATE_VARIABLES) {
                 if let Ok(value) = env::var(name) {
-                    variables.push((name.into(), redact::without_secrets(&value).into()));
+                    variables.push((name.into(), without_login(name, value).into()));
                 }
             }
         }
@@ -194,6 +194,10 @@ impl Sandbox {
             directory: command.get_current_dir().unwrap_or("/".as_ref()).to_owned(),
         })
     }
+}
+
+fn without_login(variable: &str, value: String) -> String {
+    if PROXY_VARIABLES.contains(&variable) { redact::proxy_without_login(&value) } else { value }
 }
 
 /// A running command. Dropping this ends it, with all that it started.
