@@ -178,10 +178,11 @@ pub(super) fn probe(context: &Context, project: &Project, args: args::Probe, rep
     let subject = probe::Subject { executable, launch, runner };
     let transcripts = args.transcripts.as_deref();
     let options = probe::Options { transcripts, keeps_passing: transcripts.is_some(), control: args.control };
-    let sandbox = context.sandbox(project, &grants)?;
+    let mut sandbox = context.sandbox(project, &grants)?;
+    let package = sandbox.admit_package_of(&subject.executable);
     let bench = probe::Bench {
         sandbox: &sandbox,
-        readable: [sandbox.package_of(&subject.executable), subject.runner_files(&sandbox)?].concat(),
+        readable: [package, subject.runner_files(&sandbox)?].concat(),
         timeout: context.probe_timeout,
     };
     let mut findings = probe::Findings::default();

@@ -123,3 +123,24 @@ fn a_proxys_login_stays_outside_however_the_address_is_spelled() {
     );
     assert_eq!(world.stdout("exec"), "proxy.invalid:9 http://proxy.invalid\n");
 }
+
+#[test]
+fn a_socket_in_a_folder_that_is_shown_cannot_be_reached() {
+    const CONNECTS: &str = r#"#include <stdio.h>
+        #include <string.h>
+        #include <sys/socket.h>
+        #include <sys/un.h>
+        int main(int count, char **words) {
+            struct sockaddr_un address = { AF_UNIX };
+            snprintf(address.sun_path, sizeof address.sun_path, "%s.sock", words[0]);
+            int failed = connect(socket(AF_UNIX, SOCK_STREAM, 0), (void *) &address, sizeof address);
+            fputs(failed ? "kept out" : "connected", stderr);
+        }"#;
+    for world in confining_worlds() {
+        world.adopt_c("1", CONNECTS);
+        let _server = std::os::unix::net::UnixListener::bind(world.path("native/sdk.sock")).unwrap();
+        assert_eq!(world.sh("native/sdk 2>&1"), "connected");
+        let message = world.fails(&format!("probe native/sdk --capability {ROLES}"), 1, "probe-inconclusive");
+        assert_has(&message, "kept out");
+    }
+}

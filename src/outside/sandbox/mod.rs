@@ -86,6 +86,8 @@ struct Job {
     /// `None` confines nothing.
     mechanism: Option<Mechanism>,
     reach: Reach,
+    /// The machine's Unix sockets among what it may read. A read-only mount would let it connect to them.
+    covered: Vec<PathBuf>,
     network: bool,
     /// The program and its arguments. Without any, the job only tries the mechanism.
     words: Vec<OsString>,
@@ -97,6 +99,7 @@ pub(crate) struct Sandbox {
     mechanism: Option<Mechanism>,
     view: View,
     network: bool,
+    covered: Vec<PathBuf>,
 }
 
 impl Sandbox {
@@ -111,7 +114,10 @@ impl Sandbox {
                 if grants.network {
                     view.add_unstamped(CERTIFICATE_VARIABLES.iter().filter_map(env::var_os).map(PathBuf::from));
                 }
-                return Ok(Self { mechanism: Some(mechanism), view, network: grants.network });
+                let mut sandbox =
+                    Self { mechanism: Some(mechanism), view, network: grants.network, covered: Vec::new() };
+                sandbox.cover_sockets(&[]);
+                return Ok(sandbox);
             }
             causes.push(format!(
                 "{mechanism:?}: {}",
@@ -123,7 +129,7 @@ impl Sandbox {
 
     /// Commands still get a cleared environment, and nothing that they start outlives them.
     pub(crate) fn off() -> Self {
-        Self { mechanism: None, view: View::everything(), network: true }
+        Self { mechanism: None, view: View::everything(), network: true, covered: Vec::new() }
     }
 
     pub(crate) fn is_on(&self) -> bool {
@@ -151,9 +157,18 @@ impl Sandbox {
         self.view.installation_of(program)
     }
 
-    /// What a program needs to read to find its companions.
-    pub(crate) fn package_of(&self, program: &Path) -> Vec<PathBuf> {
-        self.view.package_of(program)
+    /// What a program needs to read to find its companions. The sockets in there are covered from now on.
+    pub(crate) fn admit_package_of(&mut self, program: &Path) -> Vec<PathBuf> {
+        let package = self.view.package_of(program);
+        self.cover_sockets(&package);
+        package
+    }
+
+    /// The other mechanisms judge each connection, and need no cover.
+    fn cover_sockets(&mut self, more: &[PathBuf]) {
+        if self.moves_directories() {
+            self.covered = self.view.sockets(more);
+        }
     }
 
     /// A digest that changes with any of the machine's files that commands can read, or any below `more`.
@@ -188,6 +203,7 @@ impl Sandbox {
         Ok(Job {
             mechanism: self.mechanism,
             reach,
+            covered: self.covered.clone(),
             network: self.network,
             words: [command.get_program()].into_iter().chain(command.get_args()).map(OsString::from).collect(),
             env: variables,

@@ -34,6 +34,9 @@ pub(super) fn enter(job: &Job) -> io::Result<Option<Pid>> {
     }
     start_empty_root(is_root)?;
     binds.mount()?;
+    for socket in job.covered.iter().filter(|socket| socket.exists()) {
+        mount::mount_bind("/dev/null", socket)?;
+    }
     mount::unmount(OLD_ROOT, UnmountFlags::DETACH)?;
     fs_err::remove_dir(OLD_ROOT)?;
     sys::make_read_only("/".as_ref(), false)?;

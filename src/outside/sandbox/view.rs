@@ -7,7 +7,7 @@ use crate::{
 use std::{
     collections::BTreeSet,
     env,
-    os::unix::fs::MetadataExt,
+    os::unix::fs::{FileTypeExt, MetadataExt},
     path::{Path, PathBuf},
 };
 
@@ -252,13 +252,31 @@ impl View {
         self.stamped.iter().chain(&self.unstamped)
     }
 
+    /// The Unix sockets in `more`, and in the shown folders that are not the system's. Walking those takes too long.
+    pub(super) fn sockets(&self, more: &[PathBuf]) -> Vec<PathBuf> {
+        let is_systems = |path: &PathBuf| SYSTEM.iter().any(|folder| path.starts_with(folder));
+        let is_searched = |entry: &walkdir::DirEntry| !is_prose(entry.path());
+        let folders = self.outermost(more).into_iter().filter(|path| !is_systems(path));
+        let entries = folders.flat_map(|folder| files::walk(&folder).into_iter().filter_entry(is_searched).flatten());
+        let special = entries.filter(|entry| !entry.file_type().is_file() && !entry.file_type().is_dir());
+        let is_socket = |path: &PathBuf| path.symlink_metadata().is_ok_and(|found| found.file_type().is_socket());
+        special.map(walkdir::DirEntry::into_path).filter(is_socket).collect()
+    }
+
     pub(super) fn stamp(&self, more: &[PathBuf]) -> Sha256 {
-        let is_prose = |path: &Path| PROSE.iter().any(|ending| path.ends_with(ending));
+        files::stamp(self.outermost(more).iter().map(PathBuf::as_path), is_prose)
+    }
+
+    /// Of the stamped paths and `more`, those that lie in no other.
+    fn outermost(&self, more: &[PathBuf]) -> Vec<PathBuf> {
         let more = more.iter().filter_map(|path| path.canonicalize().ok());
         let all: BTreeSet<PathBuf> = self.stamped.iter().cloned().chain(more).collect();
-        let outermost = all.iter().filter(|path| !path.ancestors().skip(1).any(|folder| all.contains(folder)));
-        files::stamp(outermost.map(PathBuf::as_path), is_prose)
+        all.iter().filter(|path| !path.ancestors().skip(1).any(|folder| all.contains(folder))).cloned().collect()
     }
+}
+
+fn is_prose(path: &Path) -> bool {
+    PROSE.iter().any(|ending| path.ends_with(ending))
 }
 
 fn callers_search_path() -> Vec<PathBuf> {
