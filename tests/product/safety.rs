@@ -204,3 +204,13 @@ fn a_library_named_like_a_licence_is_part_of_the_generation() {
     });
     assert_ne!(generations[0], generations[1]);
 }
+
+#[test]
+fn upstreams_cargo_configuration_includes_nothing_of_the_callers() {
+    let world = World::new();
+    world.tiny_sdk();
+    world.write("private", "this is no TOML");
+    let includes = format!("include = [{:?}, \"config.toml\"]", world.path("private").to_str().unwrap());
+    world.release("v2", &[(".cargo/config.toml", &includes)]);
+    world.ok("pin --sdk-rev v2 --source upstream");
+}

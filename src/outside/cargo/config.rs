@@ -1,13 +1,20 @@
 //! Cargo's configuration files: the caller's, cut down to where crates come from, and upstream's.
 
-use crate::{Code, Error, Result, base::error::if_found};
-use std::path::{Path, PathBuf};
+use crate::{
+    Code, Error, Result,
+    base::{error::if_found, input},
+};
+use std::{
+    collections::HashSet,
+    path::{Path, PathBuf},
+};
 use toml::{Table, Value};
 
 /// These say how to reach a registry, and can't change what is built from a lock.
 const REACHING_REGISTRIES: [&str; 6] = ["source", "registries", "registry", "credential-alias", "http", "net"];
 const CHANGING_BUILDS: [&str; 7] = ["build", "target", "profile", "env", "patch", "paths", "unstable"];
-const MAX_INCLUDE_DEPTH: usize = 8;
+const MAX_FILES: usize = 64;
+const MAX_FILE_BYTES: u64 = input::MIB;
 
 /// These decide which packages a workspace needs, and none of them can name a program to run.
 const CHOOSING_PACKAGES: [&str; 5] = ["source", "patch", "resolver", "net", "unstable"];
@@ -23,7 +30,8 @@ fn file_in(directory: &Path) -> Option<PathBuf> {
 }
 
 fn read(path: &Path) -> Result<Table> {
-    let text = if_found(fs_err::read_to_string(path))?.unwrap_or_default();
+    let bytes = input::read_file(path, MAX_FILE_BYTES)?;
+    let text = String::from_utf8_lossy(&bytes);
     // The parser's own message quotes the line, which may hold a token.
     text.parse().map_err(|error: toml::de::Error| {
         Error::new(Code::ToolFailed, format!("{} is not TOML: {}", path.display(), error.message()))
@@ -47,7 +55,7 @@ pub(super) fn of_caller(store: &Path) -> Result<Table> {
         .chain(above.map(|folder| folder.join(".cargo")))
         .filter_map(|folder| file_in(&folder))
     {
-        add_file(&mut merged, &path, 0)?;
+        Includes::below("/".as_ref())?.add(&mut merged, &path)?;
     }
     merged.retain(|key, _| REACHING_REGISTRIES.contains(&key));
     Ok(merged)
@@ -73,7 +81,7 @@ impl Upstream {
             let base = tree.join(folder);
             let Some(file) = file_in(&base.join(".cargo")) else { continue };
             let mut own = Table::new();
-            add_file(&mut own, &file, 0)?;
+            Includes::below(tree)?.add(&mut own, &file)?;
             if let Some(program) = own.get("build").and_then(|build| build.get("rustc-wrapper")?.as_str()) {
                 let is_in_tree = program.contains('/') && !program.starts_with('/');
                 let program = if is_in_tree { format!("./{folder}/{program}") } else { program.to_owned() };
@@ -130,17 +138,36 @@ pub(crate) fn registry_addresses(config: &Table) -> Table {
     registries
 }
 
-fn add_file(merged: &mut Table, path: &Path, depth: usize) -> Result<()> {
-    let table = read(path)?;
-    let folder = path.parent().unwrap_or(path);
-    let includes = table.get("include").and_then(Value::as_array).filter(|_| depth < MAX_INCLUDE_DEPTH);
-    for include in includes.into_iter().flatten() {
-        if let Some(included) = include.get("path").unwrap_or(include).as_str() {
-            add_file(merged, &folder.join(included), depth + 1)?;
-        }
+/// Reads one configuration file with all that it includes.
+struct Includes {
+    /// A file outside this is passed over. Upstream's cargo could not see it in the sandbox either.
+    root: PathBuf,
+    seen: HashSet<PathBuf>,
+}
+
+impl Includes {
+    fn below(root: &Path) -> Result<Self> {
+        Ok(Self { root: if_found(fs_err::canonicalize(root))?.unwrap_or(root.into()), seen: HashSet::new() })
     }
-    merge(merged, table, folder.parent().unwrap_or(folder));
-    Ok(())
+
+    fn add(&mut self, merged: &mut Table, path: &Path) -> Result<()> {
+        let Ok(real) = path.canonicalize() else { return Ok(()) };
+        if !real.starts_with(&self.root) || !real.is_file() || !self.seen.insert(real) {
+            return Ok(());
+        }
+        if self.seen.len() > MAX_FILES {
+            return Err(Error::over_limit("a cargo configuration", MAX_FILES as u64, "included files"));
+        }
+        let table = read(path)?;
+        let folder = path.parent().unwrap_or(path);
+        for include in table.get("include").and_then(Value::as_array).into_iter().flatten() {
+            if let Some(included) = include.get("path").unwrap_or(include).as_str() {
+                self.add(merged, &folder.join(included))?;
+            }
+        }
+        merge(merged, table, folder.parent().unwrap_or(folder));
+        Ok(())
+    }
 }
 
 /// Lays `table` over `merged`. Its relative paths start at `base`.
