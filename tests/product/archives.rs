@@ -112,3 +112,12 @@ fn hard_links_count_towards_the_size_of_a_source() {
     world.sh("tar -cf source.tar source");
     world.fails("pin --sdk-rev 1 --source source.tar", 3, "limit-exceeded");
 }
+
+#[test]
+#[cfg(target_os = "linux")]
+fn the_holes_of_sparse_files_have_a_limit() {
+    let world = World::new();
+    world.script("dist/sdk", ":");
+    world.sh("truncate -s 300M dist/holes; tar -czf dist.tgz --format=gnu --sparse dist");
+    world.fails("adopt dist.tgz --bin sdk --sdk-rev 1", 3, "limit-exceeded");
+}

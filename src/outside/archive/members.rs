@@ -18,6 +18,8 @@ use std::{
 use tar::EntryType;
 
 const MAX_LINK_BYTES: u64 = 4096;
+/// The holes of sparse files take no room in an archive, so its limit on expansion does not see them.
+const MAX_HOLE_BYTES: u64 = 256 * MIB;
 const APPLE_DOUBLE: [u8; 4] = [0, 5, 0x16, 7];
 
 pub(crate) enum Member<'a> {
@@ -64,6 +66,7 @@ fn damaged(error: io::Error) -> Error {
 
 fn walk_tar(reader: impl Read, mut visit: impl FnMut(Vec<u8>, Member) -> Result<()>) -> Result<String> {
     let mut comment = String::new();
+    let mut holes: u64 = 0;
     _ = super::walk(compression::decompressed(reader)?, damaged, |entry| {
         let kind = entry.header().entry_type();
         if kind == EntryType::XGlobalHeader {
@@ -75,6 +78,17 @@ fn walk_tar(reader: impl Read, mut visit: impl FnMut(Vec<u8>, Member) -> Result<
                 .unwrap_or_default()
                 .into();
             return Ok(super::GO_ON);
+        }
+        if kind == EntryType::GNUSparse {
+            let stored = entry.header().entry_size().map_err(damaged)?;
+            holes = holes.saturating_add(entry.size().saturating_sub(stored));
+            if holes > MAX_HOLE_BYTES {
+                return Err(Error::over_limit(
+                    "the empty space in the archive's sparse files",
+                    MAX_HOLE_BYTES,
+                    "bytes",
+                ));
+            }
         }
         let is_old_style_directory = kind.is_file() && entry.path_bytes().ends_with(b"/");
         if let Some(path) = clean_path(&entry.path_bytes())? {
