@@ -4,7 +4,10 @@ use crate::harness::{outside::input, *};
 use serde_json::Value;
 use std::fs::File;
 
-/// Adopts the real executable alone, cut or repeated to the size that `shape` gives it.
+/// A small program that can start, filled up with the real executable's bytes.
+pub const ONE_MEGABYTE: &str = "cat /bin/true real | head -c 1000000";
+
+/// Adopts what the command `shape` makes of the real executable, which it finds as `real`.
 pub fn adopt_executable(world: &World, shape: &str) -> Value {
     std::os::unix::fs::symlink(input("codex-0.177.4/bin/codex"), world.path("real")).unwrap();
     world.sh(&format!("mkdir dist; {shape} > dist/sdk; chmod +x dist/sdk"));

@@ -1,10 +1,10 @@
 //! Getting an artifact onto hosts, and looking after a store.
 
-use crate::{harness::*, inputs::adopt_executable, table::*};
+use crate::{harness::*, inputs::*, table::*};
 use gateway_install::{Expect, verify_bundle, verify_directory};
 
 pub fn release() {
-    for (size, shape, rounds) in [("1 MB", "head -c 1000000 real", 31), ("300 MB", "cat real", 15)] {
+    for (size, shape, rounds) in [("1 MB", ONE_MEGABYTE, 31), ("300 MB", "cat real", 15)] {
         let world = World::new();
         adopt_executable(&world, shape);
         world.ok("keygen release");

@@ -12,7 +12,7 @@ pub fn verify() {
     for version in ["0.177.4", "0.147.0"] {
         package(version);
     }
-    executable("1 MB", "head -c 1000000 real", 201);
+    executable("1 MB", ONE_MEGABYTE, 201);
     executable("300 MB", "cat real", 31);
     executable("3 GB", "cat real real real real real real real real real real", 5);
 }

@@ -140,8 +140,8 @@ codes! {
         "Install a build whose pin declares it.";
     WrongPlatform = "wrong-platform", Refused, "The artifact is for another platform.",
         "Install a build for this platform, or name the other one with --target.";
-    CannotStart = "cannot-start", Refused, "This machine lacks a loader, a library or a symbol version that the artifact needs.",
-        "Install what it names, or build on an older system or for a static target.";
+    CannotStart = "cannot-start", Refused, "An executable is cut short, or needs a loader, a library or a symbol version that this machine lacks.",
+        "Get the whole file, install what it names, or build on an older system or for a static target.";
     FileMissing = "file-missing", Refused, "A file that the manifest lists is missing.",
         "Install again to restore the artifact.";
     FileUnlisted = "file-unlisted", Refused, "There is a file that the manifest does not list.",

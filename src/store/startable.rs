@@ -24,8 +24,14 @@ pub(crate) fn check(directory: &Path, manifest: &Manifest) -> Result<Vec<String>
     let library_path: Vec<PathBuf> = library_path.iter().flat_map(env::split_paths).collect();
     let mut warnings = Vec::new();
     for file in manifest.files.iter().filter(|file| file.executable) {
-        let Some(missing) = Binary::read(&directory.join(&file.path))?.missing(&library_path) else { continue };
-        let finding = format!("{} needs {missing}, which this machine lacks", file.path);
+        let binary = Binary::read(&directory.join(&file.path))?;
+        let finding = if binary.is_cut_short() {
+            format!("{} is cut short", file.path)
+        } else if let Some(missing) = binary.missing(&library_path) {
+            format!("{} needs {missing}, which this machine lacks", file.path)
+        } else {
+            continue;
+        };
         if file.path.parents().last() == manifest.executable.parents().last() {
             fail!(CannotStart, "{finding}");
         }

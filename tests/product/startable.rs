@@ -75,3 +75,21 @@ fn a_companion_for_another_platform_is_refused_in_a_build() {
     assert_has(&world.fails("--sdk-rev v1", 3, "wrong-platform"), "resources/helper");
     assert_eq!(world.ok("verify")["sdk_rev"], "1");
 }
+
+#[test]
+fn an_executable_that_is_cut_short_is_refused() {
+    let world = World::new();
+    world.adopt_c("1", "int main(void) { return 0; }");
+    world.sh("cp native/sdk whole; head -c 3000 whole > native/sdk");
+    assert_has(&world.fails("adopt native --bin sdk --sdk-rev 2", 3, "cannot-start"), "cut short");
+}
+
+#[test]
+fn what_only_looks_unable_to_start_is_taken() {
+    let world = World::new();
+    link_against(&world, "OURS_1");
+    world.sh("cc -o dist/bin/sdk program.c -Lsystem -lours -Wl,-rpath,'$ORIGIN/../$LIB'");
+    world.write("dist/countries.csv", "MZ,Mozambique\n".repeat(10));
+    set_mode(world.path("dist/countries.csv"), 0o755);
+    world.ok("adopt dist --bin bin/sdk --sdk-rev 1");
+}

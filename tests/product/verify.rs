@@ -141,7 +141,7 @@ fn adopt_refuses_what_an_artifact_cannot_hold() {
     let good = world.adopt("1");
     assert_has(&world.fails("adopt dist --bin LICENSE --sdk-rev 2", 2, "executable-unclear"), "bin/helper");
     world.fails("adopt dist --bin bin/sdk --sdk-rev 2 --capability made-up", 2, "capability-unprovable");
-    world.write("dist/bin/sdk", b"MZ a program for another system");
+    world.write("dist/bin/sdk", [&b"MZ"[..], &[0; 58], &64u32.to_le_bytes(), b"PE\0\0"].concat());
     world.fails("adopt dist --bin bin/sdk --sdk-rev 2", 3, "wrong-platform");
     world.sh("ln -s nowhere dist/bin/alias");
     assert_has(&world.fails("adopt dist --bin bin/sdk --sdk-rev 2", 3, "file-not-regular"), "bin/alias");

@@ -1,7 +1,7 @@
 //! What an ELF file asks of the dynamic loader, and what it offers.
 
 use object::{
-    Endianness, FileKind, ReadCache,
+    Endianness, FileKind, ReadCache, ReadRef,
     elf::{self, FileHeader32, FileHeader64},
     read::elf::{FileHeader, ProgramHeader},
 };
@@ -10,6 +10,8 @@ use std::{collections::HashSet, fs::File};
 #[derive(Clone, Default)]
 pub(super) struct Elf {
     pub(super) processor: &'static str,
+    /// Whether the file ends before what the loader must map.
+    pub(super) is_cut_short: bool,
     /// Only a program has one, and only if it is linked dynamically.
     pub(super) loader: Option<String>,
     pub(super) libraries: Vec<String>,
@@ -48,9 +50,16 @@ fn read_as<H: FileHeader>(data: &ReadCache<File>) -> Option<Elf> {
         (elf::EM_ARM, false) => "arm",
         _ => "other",
     };
-    let segments = header.program_headers(endian, data).unwrap_or_default();
+    let table = header.program_headers(endian, data);
+    let length = data.len().ok()?;
+    let ends_too_late = |segment: &H::ProgramHeader| {
+        let (offset, size) = segment.file_range(endian);
+        segment.p_type(endian) == elf::PT_LOAD && size > 0 && offset.saturating_add(size) > length
+    };
+    let is_cut_short = table.map_or(true, |segments| segments.iter().any(ends_too_late));
+    let segments = table.unwrap_or_default();
     let loader = segments.iter().find_map(|segment| segment.interpreter(endian, data).ok()?).map(text);
-    let mut found = Elf { processor, loader, ..Elf::default() };
+    let mut found = Elf { processor, is_cut_short, loader, ..Elf::default() };
     // A file without its table of sections can still run. Less is then known of it.
     _ = read_sections(header, data, &mut found);
     Some(found)

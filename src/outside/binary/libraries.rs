@@ -14,44 +14,96 @@ const PARTS_OF_MUSL: [&str; 7] = ["libc.", "libpthread.", "librt.", "libm.", "li
 
 /// The first thing that `program` would not find.
 pub(super) fn missing(path: &Path, program: &Elf, library_path: &[PathBuf]) -> Option<String> {
-    let loader = program.loader.as_ref()?;
-    let Ok(real_loader) = Path::new(loader).canonicalize() else { return Some(format!("the loader {loader}")) };
-    let is_musl = loader.contains("ld-musl");
-    let mut system = configured_folders(is_musl, program.processor);
-    system.extend(real_loader.parent().map(Path::to_owned).into_iter().chain(DEFAULT_FOLDERS.map(PathBuf::from)));
-
+    let loader_path = program.loader.as_ref()?;
+    let Some(loader) = Loader::at(loader_path, program.processor, library_path) else {
+        return Some(format!("the loader {loader_path}"));
+    };
     let mut loaded: HashMap<String, Elf> = HashMap::new();
-    let mut pending = VecDeque::from([(path.to_owned(), program.clone(), Vec::new())]);
-    while let Some((path, file, mut inherited)) = pending.pop_front() {
-        let own = folders(file.search_path.as_deref(), &path);
-        if is_musl {
-            inherited.extend(own.iter().cloned());
-        }
-        inherited.extend(folders(file.inherited_search_path.as_deref(), &path));
-        for name in &file.libraries {
-            if loaded.contains_key(name) || (is_musl && PARTS_OF_MUSL.iter().any(|part| name.starts_with(part))) {
+    let mut pending = VecDeque::from([Object { path: path.to_owned(), elf: program.clone(), inherited: Vec::new() }]);
+    while let Some(mut object) = pending.pop_front() {
+        object.inherited.extend(loader.passed_down_by(&object));
+        let order = loader.search_order(&object);
+        for name in &object.elf.libraries {
+            if loaded.contains_key(name) || loader.is_itself(name) {
                 continue;
             }
-            let first = inherited.iter().filter(|_| is_musl || file.search_path.is_none());
-            let name_with_origin = folders(Some(name), &path).pop().unwrap_or_default();
-            let mut places =
-                first.chain(library_path).chain(&own).chain(&system).map(|folder| folder.join(&name_with_origin));
-            let Some((place, library)) = places.find_map(|place| library_at(place, program.processor)) else {
-                return Some(format!("the library {name}"));
-            };
-            loaded.insert(name.clone(), library.clone());
-            pending.push_back((place, library, inherited.clone()));
-        }
-        for (version, name) in file.needed_versions.iter().filter(|_| !is_musl) {
-            // The loader accepts a library that has no versions at all.
-            let defined =
-                loaded.get(name).map(|library| &library.defined_versions).filter(|defined| !defined.is_empty());
-            if defined.is_some_and(|defined| !defined.contains(version)) {
-                return Some(format!("version {version} of {name}"));
+            let name_with_origin = folders(Some(name), &object.path).pop().unwrap_or_default();
+            match order.iter().find_map(|folder| library_at(folder.join(&name_with_origin), program.processor)) {
+                Some((path, elf)) => {
+                    loaded.insert(name.clone(), elf.clone());
+                    pending.push_back(Object { path, elf, inherited: object.inherited.clone() });
+                }
+                None if order.iter().any(|folder| only_the_loader_knows(folder)) => {}
+                None => return Some(format!("the library {name}")),
             }
+        }
+        if let Some(version) = loader.missing_version(&object.elf, &loaded) {
+            return Some(version);
         }
     }
     None
+}
+
+/// The program, or a library that it loads.
+struct Object {
+    path: PathBuf,
+    elf: Elf,
+    /// The folders that it and the objects which loaded it pass down.
+    inherited: Vec<PathBuf>,
+}
+
+/// glibc's or musl's, with what it is told.
+struct Loader<'a> {
+    is_musl: bool,
+    library_path: &'a [PathBuf],
+    system: Vec<PathBuf>,
+}
+
+impl<'a> Loader<'a> {
+    fn at(path: &str, processor: &str, library_path: &'a [PathBuf]) -> Option<Self> {
+        let real = Path::new(path).canonicalize().ok()?;
+        let is_musl = path.contains("ld-musl");
+        let mut system = configured_folders(is_musl, processor);
+        system.extend(real.parent().map(Path::to_owned));
+        system.extend(DEFAULT_FOLDERS.map(PathBuf::from));
+        Some(Self { is_musl, library_path, system })
+    }
+
+    fn is_itself(&self, library: &str) -> bool {
+        self.is_musl && PARTS_OF_MUSL.iter().any(|part| library.starts_with(part))
+    }
+
+    /// glibc passes down only `DT_RPATH`, and musl `DT_RUNPATH` too.
+    fn passed_down_by(&self, Object { path, elf, .. }: &Object) -> Vec<PathBuf> {
+        let mut passed = if self.is_musl { folders(elf.search_path.as_deref(), path) } else { Vec::new() };
+        passed.extend(folders(elf.inherited_search_path.as_deref(), path));
+        passed
+    }
+
+    /// As in ld.so(8): 1. `DT_RPATH`, unless there is a `DT_RUNPATH`. 2. `LD_LIBRARY_PATH`. 3. `DT_RUNPATH`. 4. The system's.
+    fn search_order(&self, Object { path, elf, inherited }: &Object) -> Vec<PathBuf> {
+        let inherited: &[PathBuf] = if self.is_musl || elf.search_path.is_none() { inherited } else { &[] };
+        [inherited, self.library_path, &folders(elf.search_path.as_deref(), path), &self.system].concat()
+    }
+
+    /// musl looks at no versions, and glibc accepts a library that has none at all.
+    fn missing_version(&self, elf: &Elf, loaded: &HashMap<String, Elf>) -> Option<String> {
+        if self.is_musl {
+            return None;
+        }
+        let lacks = |library: &Elf, version: &String| {
+            !library.defined_versions.is_empty() && !library.defined_versions.contains(version)
+        };
+        let is_missing =
+            |(version, name): &&(String, String)| loaded.get(name).is_some_and(|found| lacks(found, version));
+        elf.needed_versions.iter().find(is_missing).map(|(version, name)| format!("version {version} of {name}"))
+    }
+}
+
+/// What these two stand for is built into the loader, so a library that may lie there is not called missing.
+fn only_the_loader_knows(folder: &Path) -> bool {
+    let folder = folder.to_string_lossy();
+    ["$LIB", "${LIB}", "$PLATFORM", "${PLATFORM}"].iter().any(|token| folder.contains(token))
 }
 
 /// The loader passes over a library for another processor.

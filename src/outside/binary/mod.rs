@@ -5,7 +5,7 @@ mod libraries;
 mod mach_o;
 
 use crate::{Result, base::platform};
-use object::{FileKind, ReadCache};
+use object::{FileKind, ReadCache, ReadRef};
 use std::{
     ffi::OsStr,
     fs::File,
@@ -46,7 +46,7 @@ impl Binary {
                 elf::read(&data, kind).map_or(Format::Unknown, Format::Elf)
             }
             (_, Ok(kind)) => mach_o::read(&data, kind).map_or(Format::Unknown, Format::MachO),
-            _ if start.starts_with(b"MZ") => Format::Windows,
+            _ if is_for_windows(&data) => Format::Windows,
             _ => Format::Unknown,
         };
         Ok(Self { path: path.to_owned(), format })
@@ -71,6 +71,11 @@ impl Binary {
         platforms.into_iter().next().filter(|_| !is_for_here).unwrap_or_else(platform::host)
     }
 
+    /// As a download that broke off leaves it.
+    pub(crate) fn is_cut_short(&self) -> bool {
+        matches!(&self.format, Format::Elf(elf) if elf.is_cut_short)
+    }
+
     /// What it needs to start and this machine lacks, in words. `library_path` is its `LD_LIBRARY_PATH`.
     pub(crate) fn missing(&self, library_path: &[PathBuf]) -> Option<String> {
         match &self.format {
@@ -82,4 +87,12 @@ impl Binary {
             Format::Script { .. } | Format::Windows | Format::Unknown => None,
         }
     }
+}
+
+/// Text can start with `MZ` too. A program says at a fixed place where its real header is.
+fn is_for_windows(data: &ReadCache<File>) -> bool {
+    const HEADER_POINTER: u64 = 0x3c;
+    let four_at = |offset: u64| <[u8; 4]>::try_from(data.read_bytes_at(offset, 4).ok()?).ok();
+    let header = four_at(HEADER_POINTER).and_then(|pointer| four_at(u32::from_le_bytes(pointer).into()));
+    four_at(0).is_some_and(|start| start.starts_with(b"MZ")) && header == Some(*b"PE\0\0")
 }
