@@ -10,6 +10,7 @@ pub(crate) mod links;
 pub(crate) mod mutex;
 pub(crate) mod names;
 pub(crate) mod platform;
+pub(crate) mod stderr;
 #[allow(unsafe_code)]
 pub(crate) mod sys;
 pub(crate) mod variables;

@@ -5,6 +5,7 @@ mod compaction;
 pub(crate) mod driver;
 mod findings;
 mod mock;
+mod pipes;
 mod roles;
 mod rpc;
 mod stage;

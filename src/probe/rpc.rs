@@ -1,88 +1,51 @@
 //! A JSON-RPC client for `app-server`: one object a line, bounded in time and in bytes.
 
-use super::{Failure, Verdict, transcript::Transcript};
-use crate::outside::{process, process::Group};
+use super::{
+    Failure, Verdict,
+    pipes::{Heard, MAX_OUTPUT_BYTES, Pipes},
+    transcript::Transcript,
+};
+use crate::outside::process;
 use serde_json::{Value, json};
 use std::{
-    io::{BufRead, BufReader, Read, Write},
-    process::{Child, Command, Stdio},
-    sync::mpsc::{self, Receiver, RecvTimeoutError},
-    thread,
+    process::Command,
     time::{Duration, Instant},
 };
 
-const MAX_OUTPUT_BYTES: u64 = 2 << 20;
-const MAX_STDERR_KEPT: u64 = 64 << 10;
 /// It saves the chat when its stdin closes.
 const EXIT_PATIENCE: Duration = Duration::from_secs(5);
 
 pub(super) struct AppServer {
-    child: Child,
-    group: Group,
-    messages: Receiver<Result<Value, String>>,
-    stderr: Receiver<Vec<u8>>,
+    pipes: Pipes,
     transcript: Transcript,
     timeout: Duration,
-    started: Instant,
+    deadline: Instant,
     last_id: u64,
     /// Everything that it has said, because notifications and responses come in any order.
     heard: Vec<Value>,
 }
 
 impl AppServer {
-    pub(super) fn start(mut command: Command, timeout: Duration, transcript: Transcript) -> Verdict<Self> {
-        let group = Group::new()?;
-        group.adopt(&mut command).stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
-        let mut child = process::spawn(&mut command).map_err(|error| Failure::Inconclusive(error.to_string()))?;
-        let (stdout, mut errors) = child.stdout.take().zip(child.stderr.take()).expect("both are piped");
-        let (send_message, messages) = mpsc::sync_channel(64);
-        let (send_stderr, stderr) = mpsc::channel();
-        // Neither thread is joined: a process that escaped the group could hold their pipes open.
-        thread::Builder::new().spawn(move || {
-            let mut lines = BufReader::new(stdout.take(MAX_OUTPUT_BYTES));
-            for line in (&mut lines).split(b'\n').map_while(Result::ok).filter(|line| !line.trim_ascii().is_empty()) {
-                let parsed = serde_json::from_slice(&line).ok().filter(Value::is_object);
-                if send_message.send(Ok(parsed.unwrap_or_else(|| String::from_utf8_lossy(&line).into()))).is_err() {
-                    return;
-                }
-            }
-            if lines.get_ref().limit() == 0 {
-                _ = send_message.send(Err(format!("it wrote more than {MAX_OUTPUT_BYTES} bytes")));
-            }
-        })?;
-        thread::Builder::new().spawn(move || {
-            let mut kept = 0;
-            let mut block = [0; 8192];
-            while let Ok(count @ 1..) = errors.read(&mut block) {
-                if kept < MAX_STDERR_KEPT {
-                    kept += count as u64;
-                    _ = send_stderr.send(block[..count].to_vec());
-                }
-            }
-        })?;
-        let mut server = Self {
-            child,
-            group,
-            messages,
-            stderr,
-            transcript,
-            timeout,
-            started: Instant::now(),
-            last_id: 0,
-            heard: Vec::new(),
-        };
-        server.call(
-            "initialize",
-            json!({ "clientInfo": { "name": "gateway-install", "version": env!("CARGO_PKG_VERSION") } }),
-        )?;
+    pub(super) fn start(command: Command, timeout: Duration, transcript: Transcript) -> Verdict<Self> {
+        let pipes = Pipes::start(command)?;
+        let deadline = Instant::now() + timeout;
+        let mut server = Self { pipes, transcript, timeout, deadline, last_id: 0, heard: Vec::new() };
+        let client = json!({ "name": "gateway-install", "version": env!("CARGO_PKG_VERSION") });
+        server.call("initialize", json!({ "clientInfo": client }))?;
         server.send(json!({ "method": "initialized" }));
         Ok(server)
     }
 
-    /// All that a probe sends fits in a pipe, so this never waits. A failure shows at the next read.
-    fn send(&mut self, message: Value) {
-        _ = self.child.stdin.as_mut().map(|stdin| stdin.write_all(format!("{message}\n").as_bytes()));
+    fn send(&self, message: Value) {
+        self.pipes.send(&message);
         self.transcript.add("probe", message);
+    }
+
+    fn note(&mut self, message: &Value) {
+        self.transcript.add("sdk", message.clone());
+        if message.is_object() {
+            self.heard.push(message.clone());
+        }
     }
 
     pub(super) fn call(&mut self, method: &str, params: Value) -> Verdict<Value> {
@@ -99,29 +62,25 @@ impl AppServer {
     }
 
     pub(super) fn wait_for(&mut self, what: &str, is_wanted: impl Fn(&Value) -> bool) -> Verdict<Value> {
-        let mut found = self.heard.iter().find(|message| is_wanted(message)).cloned();
-        while found.is_none() {
-            let left = self.timeout.checked_sub(self.started.elapsed()).ok_or(RecvTimeoutError::Timeout);
-            let why = match left.and_then(|left| self.messages.recv_timeout(left)) {
-                Ok(Ok(message)) => {
-                    self.transcript.add("sdk", message.clone());
-                    found = is_wanted(&message).then(|| message.clone());
-                    if message.is_object() {
-                        self.heard.push(message);
-                    }
-                    continue;
-                }
-                Ok(Err(flood)) => flood,
-                Err(RecvTimeoutError::Timeout) => format!("{:?} passed", self.timeout),
-                Err(RecvTimeoutError::Disconnected) => "it ended".into(),
-            };
-            let said = process::tail(&self.end());
-            return Err(Failure::Inconclusive(format!(
-                "{why} before {what}{}{said}",
-                if said.is_empty() { "" } else { "; its stderr:\n" }
-            )));
+        if let Some(earlier) = self.heard.iter().find(|message| is_wanted(message)) {
+            return Ok(earlier.clone());
         }
-        Ok(found.unwrap_or_default())
+        let why = loop {
+            match self.pipes.next(self.deadline) {
+                Heard::Message(message) => {
+                    self.note(&message);
+                    if is_wanted(&message) {
+                        return Ok(message);
+                    }
+                }
+                Heard::Flood => break format!("it wrote more than {MAX_OUTPUT_BYTES} bytes"),
+                Heard::Timeout => break format!("{:?} passed", self.timeout),
+                Heard::Ended => break "it ended".into(),
+            }
+        };
+        let said = process::tail(self.end().as_bytes());
+        let heading = if said.is_empty() { "" } else { "; its stderr:\n" };
+        Err(Failure::Inconclusive(format!("{why} before {what}{heading}{said}")))
     }
 
     /// The `params` of each notification of that name so far.
@@ -146,29 +105,20 @@ impl AppServer {
 
     /// Closes its stdin, and hears it out.
     pub(super) fn finish(&mut self) {
-        drop(self.child.stdin.take());
+        self.pipes.close_stdin();
         let deadline = Instant::now() + EXIT_PATIENCE;
-        while let Some(Ok(Ok(message))) =
-            deadline.checked_duration_since(Instant::now()).map(|left| self.messages.recv_timeout(left))
-        {
-            self.transcript.add("sdk", message.clone());
-            self.heard.push(message);
+        while let Heard::Message(message) = self.pipes.next(deadline) {
+            self.note(&message);
         }
-        while Instant::now() < deadline && matches!(self.child.try_wait(), Ok(None)) {
-            thread::sleep(Duration::from_millis(1));
-        }
+        self.pipes.wait_for_exit(deadline);
         self.end();
     }
 
-    /// Kills what is left, and gives what stderr has held since the last call.
-    fn end(&mut self) -> Vec<u8> {
-        self.group.kill();
-        _ = self.child.kill();
-        _ = self.child.wait();
-        let said: Vec<u8> =
-            std::iter::from_fn(|| self.stderr.recv_timeout(Duration::from_millis(200)).ok()).flatten().collect();
+    /// Kills what is left, and gives the end of its stderr.
+    fn end(&mut self) -> String {
+        let said = self.pipes.end();
         if !said.is_empty() {
-            self.transcript.add("stderr", String::from_utf8_lossy(&said));
+            self.transcript.add("stderr", said.clone());
         }
         said
     }

@@ -160,3 +160,18 @@ fn a_failure_reports_every_capability_and_keeps_the_executable() {
     assert_eq!(fails(probe.arg(kept), 3, "capability-failed").matches("was not shown").count(), 2);
     world.fails("verify", 4, "absent");
 }
+
+#[test]
+fn a_probe_keeps_its_deadline_and_the_executables_last_words() {
+    let world = World::new();
+    let probe = format!("--probe-timeout 1 probe dist/sdk --capability {COMPACTION}");
+    world.script("dist/sdk", "seq 40000 >&2; echo FATAL >&2");
+    assert_has(&world.fails(&probe, 1, "probe-inconclusive"), "FATAL");
+
+    // The probe sends this id back, and it does not fit a pipe that nobody reads.
+    let answers = r#"printf '{"id":1,"result":{}}\n{"id":2,"result":{"thread":{"id":"%0200000d"}}}\n' 0"#;
+    world.script("dist/sdk", &format!("{answers}; sleep 20; echo WOKE >&2; sleep 1"));
+    assert_has(&world.fails(&probe, 1, "probe-inconclusive"), "1s passed before the answer to turn/start");
+    let transcript = world.sh("cat user/gateway-probe-*/*.jsonl");
+    assert!(!transcript.contains("WOKE"), "the probe waited for the executable");
+}

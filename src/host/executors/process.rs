@@ -4,18 +4,16 @@ use super::{
     Event,
     pool::{Pool, Seat},
 };
-use crate::{Code, Error, Result, base::mutex::locked};
+use crate::{Code, Error, Result, base::stderr::Stderr};
 use rustix::process::{Pid, Signal, WaitId, WaitIdOptions};
 use std::{
-    collections::VecDeque,
     ffi::OsString,
     fs::DirBuilder,
     hash::{BuildHasher, RandomState},
     io::Read,
     os::unix::{fs::DirBuilderExt, net::UnixStream, process::CommandExt},
     path::{Path, PathBuf},
-    process::{Child, ChildStderr, Stdio},
-    sync::{Arc, Mutex, mpsc},
+    process::{Child, Stdio},
     thread,
     time::{Duration, Instant},
 };
@@ -92,7 +90,7 @@ pub(super) fn supervise(pool: &Pool, Seat { executor, generation }: Seat, socket
         Err(error) => return fail(error),
     };
     let pid = child.id();
-    let stderr = Stderr::drain(child.stderr.take());
+    let stderr = Stderr::drain(child.stderr.take(), KEPT_STDERR_BYTES);
     if let Some(entry) = pool.state().entries.get_mut(&executor.number) {
         entry.pid = Some(pid);
         if entry.is_stopping {
@@ -152,43 +150,5 @@ fn ending(child: Pid, options: WaitIdOptions) -> Option<String> {
         }),
         // A host that ignores SIGCHLD has its children reaped for it.
         Err(_) => Some("an unknown status".into()),
-    }
-}
-
-/// Reads an executor's stderr so that it never blocks, and keeps the end.
-struct Stderr {
-    kept: Arc<Mutex<VecDeque<u8>>>,
-    /// It closes with the stream.
-    open: mpsc::Receiver<()>,
-}
-
-impl Stderr {
-    fn drain(stream: Option<ChildStderr>) -> Self {
-        let (is_open, open) = mpsc::channel();
-        let kept: Arc<Mutex<VecDeque<u8>>> = Arc::default();
-        let filled = kept.clone();
-        let read = move || {
-            let Some(mut stream) = stream else { return };
-            let mut block = [0; 4096];
-            loop {
-                let count = match stream.read(&mut block) {
-                    Err(error) if error.kind() == std::io::ErrorKind::Interrupted => continue,
-                    Ok(0) | Err(_) => return drop(is_open),
-                    Ok(count) => count,
-                };
-                let mut kept = locked(&filled);
-                kept.extend(&block[..count]);
-                let excess = kept.len().saturating_sub(KEPT_STDERR_BYTES);
-                kept.drain(..excess);
-            }
-        };
-        _ = thread::Builder::new().name("gateway-stderr".into()).spawn(read);
-        Self { kept, open }
-    }
-
-    /// The executor has ended, but a child of its own may keep the stream open.
-    fn last(self) -> String {
-        _ = self.open.recv_timeout(Duration::from_millis(50));
-        String::from_utf8_lossy(locked(&self.kept).make_contiguous()).trim_end().to_owned()
     }
 }
