@@ -177,7 +177,7 @@ pub(super) fn probe(context: &Context, project: &Project, args: args::Probe, rep
     probe::check_runnable(&target, &runner)?;
     let subject = probe::Subject { executable, launch, runner };
     let transcripts = args.transcripts.as_deref();
-    let options = probe::Options { transcripts, keeps_passing: transcripts.is_some(), control: args.control };
+    let options = probe::Options { transcripts, keeps_all_transcripts: transcripts.is_some(), control: args.control };
     let mut sandbox = context.sandbox(project, &grants)?;
     let package = sandbox.admit_package_of(&subject.executable);
     let bench = probe::Bench {

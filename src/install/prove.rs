@@ -77,7 +77,7 @@ impl Prover<'_> {
 
     fn probe(&self, capability: Capability, subject: &Subject, bench: &Bench, transcripts: &Path) -> Result<()> {
         self.progress.say(&format!("Probing {}", capability.name()));
-        let options = probe::Options { transcripts: Some(transcripts), keeps_passing: false, control: false };
+        let options = probe::Options { transcripts: Some(transcripts), keeps_all_transcripts: false, control: false };
         match probe::probe(capability, subject, bench, self.writer.scratch()?.path(), &options) {
             Ok(_) => Ok(()),
             // What can't be probed has not shown the capability either.

@@ -2,7 +2,7 @@
 
 use super::{
     Failure, Scenario, Verdict, mock,
-    mock::{Kind, Mock, Request, SUMMARY},
+    mock::{Kind, Mock, Output, Request, SUMMARY},
     require,
     rpc::AppServer,
     stage,
@@ -16,49 +16,74 @@ const OLD_REPLY: &str = "OLD-REPLY";
 const NEW_TEXT: &str = "SECOND-MARK";
 const LARGE_WINDOW: u64 = 200_000;
 
-/// The selected model's window, and the chat's length. The length is well past that model's limit,
-/// because a stock SDK picks the selected model at the limit exactly.
-const DOWNSHIFT: (u64, u64) = (20_000, 50_000);
+#[derive(Clone, Copy)]
+struct Sizes {
+    selected_window: u64,
+    chat_tokens: u64,
+}
+
+/// The chat is well past the selected model's limit, because a stock SDK picks that model at the limit exactly.
+const DOWNSHIFT: Sizes = Sizes { selected_window: 20_000, chat_tokens: 50_000 };
 /// With equal windows, a stock SDK compacts with the selected model too.
-const CONTROL: (u64, u64) = (LARGE_WINDOW, 190_000);
+const CONTROL: Sizes = Sizes { selected_window: LARGE_WINDOW, chat_tokens: 190_000 };
+
+impl Sizes {
+    fn catalog(self) -> [Value; 2] {
+        [stage::model(PREVIOUS, LARGE_WINDOW), stage::model(SELECTED, self.selected_window)]
+    }
+}
+
+/// Where the switch is made.
+#[derive(Clone, Copy, PartialEq)]
+enum Process {
+    Same,
+    Resumed,
+}
 
 pub(super) fn scenarios(control: bool) -> Vec<Scenario> {
     let sizes = if control { CONTROL } else { DOWNSHIFT };
     vec![
         Scenario {
             name: "a switch with the previous model down".into(),
-            run: Box::new(move |stage| switch(stage, sizes, false)),
+            run: Box::new(move |stage| switch(stage, sizes, Process::Same)),
         },
         Scenario {
             name: "the same after a cold resume".into(),
-            run: Box::new(move |stage| switch(stage, sizes, true)),
+            run: Box::new(move |stage| switch(stage, sizes, Process::Resumed)),
         },
         Scenario { name: "a switch with a changed compatibility hash".into(), run: Box::new(changed_hash) },
     ]
 }
 
 /// A chat on the previous model that the SDK believes to be long.
-fn long_chat(stage: &Stage, models: &[Value], tokens: u64) -> Verdict<(Mock, AppServer, Value)> {
-    let mock = Mock::start(&stage.transcript)?;
-    stage.configure(&mock, models, toml::Table::new())?;
-    mock.script().next[0] = Some((mock::message(OLD_REPLY), tokens));
-    let mut server = stage.start()?;
-    let thread = server.start_thread()?;
-    let turn = server.turn(&thread, "FIRST-MARK", None)?;
-    if mock.take_requests().is_empty() || turn["status"] != "completed" {
-        return Err(Failure::Inconclusive(format!(
-            "an ordinary turn against the mock did not complete: {}",
-            turn["error"]["message"]
-        )));
-    }
-    Ok((mock, server, thread))
+struct LongChat {
+    mock: Mock,
+    server: AppServer,
+    thread: Value,
 }
 
-fn switch(stage: &Stage, (window, tokens): (u64, u64), resumes: bool) -> Verdict {
-    let (mock, mut server, thread) =
-        long_chat(stage, &[stage::model(PREVIOUS, LARGE_WINDOW), stage::model(SELECTED, window)], tokens)?;
+impl LongChat {
+    fn start(stage: &Stage, models: &[Value], tokens: u64) -> Verdict<Self> {
+        let mock = Mock::start(&stage.transcript)?;
+        stage.configure(&mock, models, toml::Table::new())?;
+        mock.script().main.next = Some(Output { item: mock::message(OLD_REPLY), tokens });
+        let mut server = stage.start()?;
+        let thread = server.start_thread()?;
+        let turn = server.turn(&thread, "FIRST-MARK", None)?;
+        if mock.take_requests().is_empty() || turn["status"] != "completed" {
+            return Err(Failure::Inconclusive(format!(
+                "an ordinary turn against the mock did not complete: {}",
+                turn["error"]["message"]
+            )));
+        }
+        Ok(Self { mock, server, thread })
+    }
+}
+
+fn switch(stage: &Stage, sizes: Sizes, process: Process) -> Verdict {
+    let LongChat { mock, mut server, thread } = LongChat::start(stage, &sizes.catalog(), sizes.chat_tokens)?;
     mock.script().down = Some(PREVIOUS);
-    if resumes {
+    if process == Process::Resumed {
         server.finish();
         server = stage.start()?;
         server.call("thread/resume", json!({ "threadId": thread }))?;
@@ -68,7 +93,7 @@ fn switch(stage: &Stage, (window, tokens): (u64, u64), resumes: bool) -> Verdict
     avoids_previous_model(&mock.script().requests)?;
     let turn = turn?;
     let mut requests = Vec::new();
-    let mut turns_asked = if resumes { 1 } else { 2 };
+    let mut turns_asked = if process == Process::Resumed { 1 } else { 2 };
     // Where the server compacts, only the next turn shows whether the chat goes on from the summary.
     if matches!(mock.script().requests[..], [Request { kind: Kind::CompactingTurn, .. }]) {
         requests = mock.take_requests();
@@ -122,15 +147,17 @@ fn judge(server: &AppServer, turn: &Value, requests: &[Request], turns_asked: us
 
 /// Only the previous model can read a history whose hash differs, so a patch must leave this alone.
 fn changed_hash(stage: &Stage) -> Verdict {
-    let (window, tokens) = DOWNSHIFT;
-    let mut models = [stage::model(PREVIOUS, LARGE_WINDOW), stage::model(SELECTED, window)];
+    let mut models = DOWNSHIFT.catalog();
     for model in &mut models {
         model["comp_hash"] = model["slug"].clone();
     }
-    let (mock, mut server, thread) = long_chat(stage, &models, tokens)?;
+    let LongChat { mock, mut server, thread } = LongChat::start(stage, &models, DOWNSHIFT.chat_tokens)?;
     let turn = server.turn(&thread, NEW_TEXT, Some(SELECTED))?;
     let requests = mock.take_requests();
-    let is_right = matches!(&requests[..], [first, second] if (first.kind, &*first.model, &*second.model) == (Kind::Compaction, PREVIOUS, SELECTED));
+    let is_right = match &requests[..] {
+        [first, second] => first.kind == Kind::Compaction && first.model == PREVIOUS && second.model == SELECTED,
+        _ => false,
+    };
     require(is_right, || {
         format!(
             "a changed compatibility hash must still be compacted by the previous model; found {}",

@@ -30,7 +30,8 @@ impl Findings {
 
     /// A refusal decides the code, because it says more than a probe that could not run.
     pub(crate) fn finish(self, executable: &Path) -> Result<()> {
-        let Some(decisive) = self.failures.iter().min_by_key(|error| error.kind() != ErrorKind::Refused) else {
+        let refusal = self.failures.iter().find(|error| error.kind() == ErrorKind::Refused);
+        let Some(decisive) = refusal.or(self.failures.first()) else {
             return Ok(());
         };
         let mut lines: Vec<String> = self.failures.iter().map(Error::to_string).collect();

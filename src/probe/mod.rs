@@ -117,9 +117,22 @@ impl Bench<'_> {
 pub(crate) struct Options<'a> {
     /// Where transcripts are kept. Without it, a failure makes a temporary directory.
     pub(crate) transcripts: Option<&'a Path>,
-    pub(crate) keeps_passing: bool,
+    pub(crate) keeps_all_transcripts: bool,
     /// Runs the same verdicts on a set-up that a stock SDK passes, to show that the probe can pass.
     pub(crate) control: bool,
+}
+
+impl Options<'_> {
+    fn keep_transcript(&self, capability: Capability, scenario: usize, text: &str) -> Result<PathBuf> {
+        let directory = match self.transcripts {
+            Some(directory) => directory.to_owned(),
+            None => tempfile::Builder::new().prefix("gateway-probe-").tempdir()?.keep(),
+        };
+        fs_err::create_dir_all(&directory)?;
+        let path = directory.join(format!("{}-{}.jsonl", capability.name(), scenario + 1));
+        fs_err::write(&path, text)?;
+        Ok(path)
+    }
 }
 
 /// Why a scenario did not pass.
@@ -167,25 +180,17 @@ pub(crate) fn probe(
         timeout: bench.timeout,
     };
     let outcomes = driver::run_confined(&task, bench)?;
-    let keep = |index: usize| -> Result<PathBuf> {
-        let directory = match options.transcripts {
-            Some(directory) => directory.to_owned(),
-            None => tempfile::Builder::new().prefix("gateway-probe-").tempdir()?.keep(),
-        };
-        fs_err::create_dir_all(&directory)?;
-        let path = directory.join(format!("{}-{}.jsonl", capability.name(), index + 1));
-        fs_err::write(&path, &outcomes[index].transcript)?;
-        Ok(path)
-    };
-    if options.keeps_passing {
+    let keep = |index: usize| options.keep_transcript(capability, index, &outcomes[index].transcript);
+    if options.keeps_all_transcripts {
         for index in 0..outcomes.len() {
             keep(index)?;
         }
     }
     // One scenario that shows a difference settles it, whatever became of the others.
-    let failures =
+    let mut failures =
         outcomes.iter().enumerate().filter_map(|(index, outcome)| Some((index, outcome.verdict.as_ref().err()?)));
-    let Some((index, failure)) = failures.min_by_key(|(_, failure)| !matches!(failure, Failure::Differs(_))) else {
+    let difference = failures.clone().find(|(_, failure)| matches!(failure, Failure::Differs(_)));
+    let Some((index, failure)) = difference.or_else(|| failures.next()) else {
         return Ok(outcomes.into_iter().map(|outcome| outcome.scenario).collect());
     };
     let (code, finding) = match failure {

@@ -2,7 +2,7 @@
 
 use super::{
     Failure, Scenario, Verdict, mock,
-    mock::{Kind, Mock},
+    mock::{Kind, Mock, Output},
     require,
     rpc::AppServer,
     stage,
@@ -28,8 +28,10 @@ pub(super) fn scenarios(control: bool) -> Vec<Scenario> {
 
 fn run(stage: &Stage, model: &str, is_catalogued: bool, control: bool) -> Verdict {
     let mock = Mock::start(&stage.transcript)?;
-    let slugs = ["probe-large"].into_iter().chain(is_catalogued.then_some(model));
-    let mut models: Vec<Value> = slugs.map(|slug| stage::model(slug, 200_000)).collect();
+    let mut models = vec![stage::model("probe-large", 200_000)];
+    if is_catalogued {
+        models.push(stage::model(model, 200_000));
+    }
     // Only this version brings a resumed sub-agent back on its own model.
     for row in &mut models {
         row["multi_agent_version"] = "v2".into();
@@ -69,13 +71,15 @@ fn run(stage: &Stage, model: &str, is_catalogued: bool, control: bool) -> Verdic
 
 /// Has the parent call `tool`, and the sub-agent make one tool call that fills its context.
 fn delegate(server: &mut AppServer, mock: &Mock, parent: &Value, model: &str, tool: &str, arguments: Value) -> Verdict {
-    let call = |name: &str, arguments: Value| json!({ "type": "function_call", "name": name, "call_id": format!("{tool}-{name}"), "arguments": arguments.to_string() });
+    let call = |name: &str, arguments: Value| {
+        let id = format!("{tool}-{name}");
+        json!({ "type": "function_call", "name": name, "call_id": id, "arguments": arguments.to_string() })
+    };
     let mut delegation = call(tool, arguments);
     delegation["namespace"] = "collaboration".into();
-    mock.script().next = [
-        Some((delegation, 100)),
-        Some((call("exec_command", json!({ "cmd": "echo TOOL-$((6*7))", "login": false })), TOKENS)),
-    ];
+    let work = call("exec_command", json!({ "cmd": "echo TOOL-$((6*7))", "login": false }));
+    mock.script().main.next = Some(Output { item: delegation, tokens: mock::FEW_TOKENS });
+    mock.script().subagent.next = Some(Output { item: work, tokens: TOKENS });
 
     let turn = server.turn(parent, "PARENT-TASK", None)?;
     if turn["status"] != "completed" {
