@@ -8,9 +8,11 @@ mod commands;
 mod downloads;
 mod failure;
 mod git_directory;
+mod key;
 mod place;
 mod reuse;
 mod run;
+mod sccache;
 mod sources;
 mod strip;
 mod units;
@@ -33,8 +35,9 @@ use crate::{
 };
 pub(crate) use place::Part;
 use place::Place;
+use run::Pass;
 use std::{
-    collections::BTreeSet,
+    collections::{BTreeSet, HashMap},
     fs::File,
     io,
     path::{Path, PathBuf},
@@ -111,9 +114,9 @@ impl<'a> Builder<'a> {
         if self.request.sandbox.is_on() {
             self.outside_links.write_to(&self.place.real(Part::Tree))?;
         }
-        let mut compiled = BTreeSet::new();
-        self.build_outside_packages(&mut compiled)?;
-        let (paths, with_build_script) = self.build_the_rest(&mut compiled)?;
+        let outside = self.build_outside_packages()?;
+        let Pass { executables, compiled, with_build_script, .. } = self.build_the_rest(outside)?;
+        let paths = self.in_pins_order(&executables)?;
         self.warn_of_overwritten_patches();
         Ok(Built {
             executables: paths.iter().map(|path| self.place.open_output(path)).collect::<Result<_>>()?,
@@ -125,24 +128,27 @@ impl<'a> Builder<'a> {
         })
     }
 
-    /// Gives the executables' paths, in the pin's order, and the packages with a build script.
-    fn build_the_rest(&self, compiled: &mut BTreeSet<String>) -> Result<(Vec<PathBuf>, BTreeSet<String>)> {
+    fn build_the_rest(&self, compiled: BTreeSet<String>) -> Result<Pass> {
         let mut command = self.build_command(Part::Tree)?;
         // Unconfined, the compilers can reach the caller's own server, with its remote storage.
         let sccache = self.sccache()?.filter(|_| !self.request.sandbox.is_on());
         if let Some(program) = &sccache {
-            reuse::use_callers_sccache(program, &mut command)?;
+            sccache::use_callers_sccache(program, &mut command)?;
         }
         self.install_wrapper(sccache)?;
-        let pass = self.compile(&command, &self.reach(Part::Tree), "build", compiled)?;
-        if let Some(failed) = pass.failure {
-            return Err(self.explain(failed, Code::BuildFailed));
+        let mut pass = self.compile(&command, &self.reach(Part::Tree), "build", compiled)?;
+        match pass.failure.take() {
+            Some(failed) => Err(self.explain(failed, Code::BuildFailed)),
+            None => Ok(pass),
         }
-        let missing = |name: &str| Error::new(Code::BuildFailed, format!("cargo did not report the executable {name}"));
-        let wanted = self.request.pin.build.executables.iter();
-        let paths = wanted
-            .map(|wanted| pass.executables.get(wanted.name.as_str()).cloned().ok_or_else(|| missing(&wanted.name)));
-        Ok((paths.collect::<Result<_>>()?, pass.with_build_script))
+    }
+
+    fn in_pins_order(&self, executables: &HashMap<String, PathBuf>) -> Result<Vec<PathBuf>> {
+        let path_of = |name: &str| {
+            let missing = || Error::new(Code::BuildFailed, format!("cargo did not report the executable {name}"));
+            executables.get(name).cloned().ok_or_else(missing)
+        };
+        self.request.pin.build.executables.iter().map(|wanted| path_of(&wanted.name)).collect()
     }
 
     /// A build script may make a checked-in file anew, as it would in a clone.

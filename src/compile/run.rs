@@ -1,7 +1,12 @@
 //! Runs cargo's long commands: progress to the terminal, everything else to a log.
 
 use super::{Builder, Part, failure::Failure, units, units::Units};
-use crate::{Code, Result, base::input::MIB, outside::sandbox::Reach, store::Cache};
+use crate::{
+    Code, Result,
+    base::{input::MIB, progress::Progress},
+    outside::sandbox::Reach,
+    store::Cache,
+};
 use cargo_metadata::Message;
 use std::{
     collections::{BTreeSet, HashMap},
@@ -19,46 +24,60 @@ pub(super) struct Pass {
     pub(super) executables: HashMap<String, PathBuf>,
     /// What cargo finished, or found finished.
     pub(super) units: Units,
+    /// The crates that this pass and those before it compiled.
+    pub(super) compiled: BTreeSet<String>,
     pub(super) with_build_script: BTreeSet<String>,
     pub(super) failure: Option<Failure>,
 }
 
+impl Pass {
+    fn note(&mut self, message: Message, progress: &dyn Progress) {
+        match message {
+            Message::CompilerArtifact(artifact) => {
+                for file in &artifact.filenames {
+                    self.units.add(&artifact.package_id.repr, file.as_ref());
+                }
+                let name = artifact.target.name.clone();
+                if !artifact.fresh && !artifact.target.is_custom_build() {
+                    self.compiled.insert(name.clone());
+                    progress.activity(&format!("{} crates compiled, lately {name}", self.compiled.len()));
+                }
+                if artifact.target.is_bin()
+                    && let Some(path) = artifact.executable
+                {
+                    self.executables.insert(name, path.into());
+                }
+            }
+            Message::BuildScriptExecuted(script) => {
+                self.units.add(&script.package_id.repr, script.out_dir.as_ref());
+                self.with_build_script.extend(units::package_named(&script.package_id.repr));
+            }
+            _ => {}
+        }
+    }
+}
+
+/// What becomes of a line of cargo's output.
+#[derive(PartialEq)]
+enum Line {
+    Consumed,
+    ForTheLog,
+}
+
 impl Builder<'_> {
-    /// Adds the crates that cargo compiles to `compiled`.
+    /// `compiled` holds the crates of earlier passes.
     pub(super) fn compile(
         &self,
         command: &Command,
         reach: &Reach,
         what: &str,
-        compiled: &mut BTreeSet<String>,
+        compiled: BTreeSet<String>,
     ) -> Result<Pass> {
-        let mut pass = Pass::default();
+        let mut pass = Pass { compiled, ..Pass::default() };
         let failure = self.run_logged(command, reach, what, |line| {
-            match serde_json::from_slice(line) {
-                Ok(Message::CompilerArtifact(artifact)) => {
-                    for file in &artifact.filenames {
-                        pass.units.add(&artifact.package_id.repr, file.as_ref());
-                    }
-                    let name = artifact.target.name.clone();
-                    if !artifact.fresh && !artifact.target.is_custom_build() {
-                        compiled.insert(name.clone());
-                        self.request
-                            .fetcher
-                            .progress
-                            .activity(&format!("{} crates compiled, lately {name}", compiled.len()));
-                    }
-                    if let Some(path) = artifact.executable.filter(|_| artifact.target.is_bin()) {
-                        pass.executables.insert(name, path.into());
-                    }
-                }
-                Ok(Message::BuildScriptExecuted(script)) => {
-                    pass.units.add(&script.package_id.repr, script.out_dir.as_ref());
-                    pass.with_build_script.extend(units::package_named(&script.package_id.repr));
-                }
-                Ok(_) => {}
-                Err(_) => return false,
-            }
-            true
+            let Ok(message) = serde_json::from_slice(line) else { return Line::ForTheLog };
+            pass.note(message, self.request.fetcher.progress);
+            Line::Consumed
         })?;
         Ok(Pass { failure, ..pass })
     }
@@ -81,7 +100,7 @@ impl Builder<'_> {
             let summary = line.strip_prefix(b"test result: ok. ");
             passed +=
                 summary.and_then(|rest| str::from_utf8(rest).ok()?.split(' ').next()?.parse::<u32>().ok()).unwrap_or(0);
-            false
+            Line::ForTheLog
         })?;
         match failure {
             Some(failure) => Err(self.explain(failure, Code::CheckFailed)),
@@ -89,13 +108,12 @@ impl Builder<'_> {
         }
     }
 
-    /// Lines for which `consume` is false go to the log.
     fn run_logged(
         &self,
         command: &Command,
         reach: &Reach,
         what: &str,
-        mut consume: impl FnMut(&[u8]) -> bool,
+        mut consume: impl FnMut(&[u8]) -> Line,
     ) -> Result<Option<Failure>> {
         let pin = self.request.pin;
         let fetcher = self.request.fetcher;
@@ -109,7 +127,7 @@ impl Builder<'_> {
         let mut output = BufReader::new(output);
         let mut line = Vec::new();
         while (&mut output).take(MAX_LINE_BYTES).read_until(b'\n', &mut line)? > 0 {
-            if !consume(&line) {
+            if consume(&line) == Line::ForTheLog {
                 log.write_all(&line)?;
             }
             line.clear();

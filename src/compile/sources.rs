@@ -36,13 +36,9 @@ pub(super) fn lay_out(
     }
     copy_git_checkouts(&cargo.home().join("git"), &place.real(Part::Git))?;
 
-    let mut by_registry: BTreeMap<&str, Vec<OutsidePackage>> = BTreeMap::new();
-    for package in lockfile.outside_packages().filter(|package| !package.source.starts_with("git+")) {
-        by_registry.entry(package.source.trim_start_matches("registry+")).or_default().push(package);
-    }
-    let mut sources = without_remote_registries(table(&cargo.callers, "source"), |address| {
-        by_registry.keys().any(|locked| is_same(locked, address))
-    });
+    let by_registry = by_registry(lockfile);
+    let is_locked = |address: &str| by_registry.keys().any(|locked| is_same(locked, address));
+    let mut sources = without_remote_registries(table(&cargo.callers, "source"), is_locked);
     let vendored = sources.values().filter_map(|source| local_folder(source).map(PathBuf::from)).collect();
     let mut effective = table(&cargo.callers, "source");
     config::merge(&mut effective, table(&upstream.merged, "source"), "/".as_ref());
@@ -68,11 +64,18 @@ pub(super) fn lay_out(
         sources.insert(name, replaced.into());
         sources.insert(local, toml::toml! { local-registry = folder }.into());
     }
-    let registries =
-        locked_registries(&cargo.callers, |address| by_registry.keys().any(|locked| is_same(locked, address)));
+    let registries = locked_registries(&cargo.callers, is_locked);
     let config = Table::from_iter([("source".into(), sources.into()), ("registries".into(), registries.into())]);
     fs_err::write(place.real(Part::Config), config.to_string())?;
     Ok(vendored)
+}
+
+fn by_registry(lockfile: &Lockfile) -> BTreeMap<&str, Vec<OutsidePackage<'_>>> {
+    let mut by_registry: BTreeMap<&str, Vec<OutsidePackage>> = BTreeMap::new();
+    for package in lockfile.outside_packages().filter(|package| !package.source.starts_with("git+")) {
+        by_registry.entry(package.source.trim_start_matches("registry+")).or_default().push(package);
+    }
+    by_registry
 }
 
 fn table(config: &Table, key: &str) -> Table {

@@ -16,37 +16,13 @@ impl Toolchain {
     }
 
     pub(crate) fn find(channel: Option<&str>, may_install: bool) -> Result<Self> {
-        for tool in ["cargo", "rustc"] {
-            if which::which(tool).is_err() {
-                return Err(Error::new(Code::ToolMissing, format!("{tool} is not on PATH")).with_hint(
-                    "Install Rust with rustup, or install a built bundle with --from, which needs no compiler.",
-                ));
-            }
-        }
-        let missing = |error: Error| match channel {
-            Some(channel) => Error::new(Code::ToolchainMissing, format!("the source needs Rust {channel}: {error}"))
-                .with_hint(format!(
-                    "Run `rustup toolchain install {channel}`, or set `toolchain` under [build] in the pin."
-                )),
-            None => Error::new(Code::ToolchainMissing, error.to_string()).with_hint("Run `rustup default stable`."),
-        };
-        let ask = |args: &[&str]| {
-            let mut rustc = Command::new("rustc");
-            // At the root, no toolchain file of the caller's has a say.
-            rustc.args(args).current_dir("/").envs(channel.map(|channel| ("RUSTUP_TOOLCHAIN", channel)));
-            rustc.envs((!may_install).then_some(("RUSTUP_AUTO_INSTALL", "0"))).env("RUST_BACKTRACE", "0");
-            process::stdout_of(&mut rustc, b"", "rustc")
-                .map(|output| String::from_utf8_lossy(&output).trim().to_owned())
-                .map_err(missing)
-        };
+        require_on_path()?;
+        let ask = |args: &[&str]| ask_rustc(channel, may_install, args).map_err(|error| missing(channel, &error));
         let toolchain = Self { version: ask(&["-vV"])?, sysroot: ask(&["--print", "sysroot"])?.into() };
         // Without rustup, nothing else looks at the channel.
         let release = toolchain.field("release");
-        let numbered = channel.and_then(|channel| channel.split('-').next()).filter(|number| number.starts_with("1."));
-        if let Some(number) =
-            numbered.filter(|number| !format!("{}.", release.replace('-', ".")).starts_with(&format!("{number}.")))
-        {
-            return Err(missing(Error::mismatch(Code::ToolchainMissing, "rustc", number, release)));
+        if let Some(wanted) = channel.filter(|wanted| !release_fits(release, wanted)) {
+            return Err(missing(channel, &Error::mismatch(Code::ToolchainMissing, "rustc", wanted, release)));
         }
         Ok(toolchain)
     }
@@ -112,7 +88,52 @@ impl Toolchain {
     }
 }
 
+fn require_on_path() -> Result<()> {
+    match ["cargo", "rustc"].into_iter().find(|tool| which::which(tool).is_err()) {
+        Some(tool) => Err(Error::new(Code::ToolMissing, format!("{tool} is not on PATH"))
+            .with_hint("Install Rust with rustup, or install a built bundle with --from, which needs no compiler.")),
+        None => Ok(()),
+    }
+}
+
+fn ask_rustc(channel: Option<&str>, may_install: bool, args: &[&str]) -> Result<String> {
+    let mut rustc = Command::new("rustc");
+    // At the root, no toolchain file of the caller's has a say.
+    rustc.args(args).current_dir("/").env("RUST_BACKTRACE", "0");
+    if let Some(channel) = channel {
+        rustc.env("RUSTUP_TOOLCHAIN", channel);
+    }
+    if !may_install {
+        rustc.env("RUSTUP_AUTO_INSTALL", "0");
+    }
+    Ok(String::from_utf8_lossy(&process::stdout_of(&mut rustc, b"", "rustc")?).trim().to_owned())
+}
+
+fn missing(channel: Option<&str>, cause: &Error) -> Error {
+    match channel {
+        Some(channel) => Error::new(Code::ToolchainMissing, format!("the source needs Rust {channel}: {cause}"))
+            .with_hint(format!(
+                "Run `rustup toolchain install {channel}`, or set `toolchain` under [build] in the pin."
+            )),
+        None => Error::new(Code::ToolchainMissing, cause.to_string()).with_hint("Run `rustup default stable`."),
+    }
+}
+
+/// A channel that is a name, such as `stable`, fits any release.
+fn release_fits(release: &str, channel: &str) -> bool {
+    let numbers = |text: &str| -> Vec<String> {
+        text.split('-').take(1).flat_map(|version| version.split('.')).map(String::from).collect()
+    };
+    !channel.starts_with("1.") || numbers(release).starts_with(&numbers(channel))
+}
+
 /// The workspace's folder and those above it in the tree, innermost first.
 pub(crate) fn folders_up(workspace: &str) -> impl Iterator<Item = &str> {
     std::path::Path::new(workspace).ancestors().filter_map(|folder| folder.to_str())
+}
+
+#[test]
+fn a_numbered_channel_fits_only_its_own_releases() {
+    let channels = ["1.95", "1.95.0", "1.95-x86_64-unknown-linux-gnu", "stable", "1.9", "1.95.1"];
+    assert_eq!(channels.map(|channel| release_fits("1.95.0-nightly", channel)), [true, true, true, true, false, false]);
 }

@@ -1,0 +1,67 @@
+//! The key under which compiled outside packages are kept.
+
+use super::{Builder, Request, commands::PASSED_TO_BUILDS};
+use crate::{Sha256, project::pin::Build};
+use serde_json::{Value, json};
+use std::env;
+
+fn digest(key: &Value) -> Sha256 {
+    Sha256::of(key.to_string())
+}
+
+impl Builder<'_> {
+    /// All that the first pass can see, but for what cargo itself puts into the name of each unit.
+    pub(super) fn key(&self) -> Sha256 {
+        let sandbox = self.request.sandbox;
+        digest(&json!({
+            "settings": self.settings_key(),
+            "machine": sandbox.stamp(&self.machine_folders()),
+            "path": sandbox.search_path(),
+            "variables": PASSED_TO_BUILDS.map(env::var_os),
+        }))
+    }
+
+    /// The part of the key that is the same on every machine.
+    pub(super) fn settings_key(&self) -> Sha256 {
+        let Request { pin, tree, .. } = self.request;
+        // Every field is named, so that a new one does not compile until someone decides on it.
+        let Build {
+            workspace,
+            profile,
+            target: _,
+            linker,
+            strip: _,
+            rustflags,
+            env,
+            files,
+            sandbox: grants,
+            features: _,
+            no_default_features: _,
+            toolchain: _,
+            sccache: _,
+            after: _,
+            executables: _,
+        } = &pin.build;
+        let files: Vec<_> = files
+            .iter()
+            .filter_map(|file| {
+                Some((file.name_for_build()?, file.sha256, &file.member, file.decompress, file.executable))
+            })
+            .collect();
+        let configs: Vec<_> =
+            self.config.files.iter().map(|file| tree.read(file.as_os_str().as_encoded_bytes()).ok()).collect();
+        digest(&json!({
+            "installer": env!("CARGO_PKG_VERSION"),
+            "toolchain": self.toolchain.version,
+            "workspace": workspace,
+            "profile": profile,
+            "target": self.target_option(),
+            "linker": linker,
+            "rustflags": rustflags,
+            "env": env,
+            "files": files,
+            "grants": grants,
+            "configs": configs,
+        }))
+    }
+}
