@@ -4,7 +4,7 @@
 const { spawn } = require("node:child_process");
 const { once } = require("node:events");
 const { setTimeout: sleep } = require("node:timers/promises");
-const { GatewayError, checked, dispose, rethrow } = require("./native.cjs");
+const { GatewayError, checked, dispose, rethrow, usage } = require("./native.cjs");
 
 /** File times tick coarsely, so a file that was just written is hashed again until they have. */
 const ATTEMPTS = 12;
@@ -61,6 +61,9 @@ class Generation {
     const start = (json) => {
       /** @type {{ program: string, args: string[], env: Record<string, string | null> }} */
       const { program, args, env: variables } = JSON.parse(json);
+      // The child's own descriptors are put in place before the exec, so one of them would be run instead.
+      const descriptor = Number(/^\/proc\/self\/fd\/(\d+)$/.exec(program)?.[1]);
+      if (Array.isArray(options.stdio) && options.stdio.length > descriptor) throw usage(`stdio may have at most ${descriptor} entries`);
       const env = { ...(options.env ?? process.env) };
       for (const [name, value] of Object.entries(variables)) env[name] = value ?? undefined;
       // `spawn` returns only after the exec, so the executable is guarded until it runs.

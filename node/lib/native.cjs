@@ -42,19 +42,38 @@ function checked(call) {
   }
 }
 
+/** @param {string} message */
+const usage = (message) => new GatewayError({ code: "usage", message, hint: "See the package's types." });
+
+/** A copy of `given` that has each of `names` as its own, also where a class or a prototype holds it.
+ * A promise or a map has no such fields, and would pass for "anything will do".
+ * @param {string} what @param {any} given @param {string[]} names @returns {Record<string, any>} */
+function fieldsOf(what, given, names) {
+  const kind = Object.prototype.toString.call(given);
+  if (kind !== "[object Object]") throw usage(`${what} must be an object with fields, found ${kind}`);
+  return { ...given, ...Object.fromEntries(names.map((name) => [name, given[name]])) };
+}
+
 /** @param {import("../index.cjs").Expect} expect */
-function expectJson({ keys, ...others }) {
+function expectJson(expect) {
+  const fields = fieldsOf("the expectations", expect, ["keys", "sha256", "manifestSha256", "sdkRev", "require"]);
+  for (const [name, value] of Object.entries(fields)) {
+    // JSON would drop or blank these, and the check with them.
+    const isLost = value === null || Number.isNaN(value) || typeof value === "function" || typeof value === "symbol";
+    if (isLost) throw usage(`${name} is ${value === null ? "null" : `a ${typeof value}`}; leave it out to skip that check`);
+  }
   const asText = (/** @type {unknown} */ key) => (key instanceof Uint8Array ? Buffer.from(key).toString() : key);
-  return JSON.stringify({ ...others, keys: Array.isArray(keys) ? keys.map(asText) : keys });
+  return JSON.stringify({ ...fields, keys: Array.isArray(fields.keys) ? fields.keys.map(asText) : fields.keys });
 }
 
 /** @param {import("../index.cjs").Launch} launch */
-function launchJson({ config, ...others }) {
-  return JSON.stringify({ ...others, config: JSON.stringify(config) });
+function launchJson(launch) {
+  const fields = fieldsOf("the launch", launch, ["args", "env", "config", "home"]);
+  return JSON.stringify({ ...fields, config: JSON.stringify(fields.config) });
 }
 
 /** Where Node has no `using`, nothing looks for this method. */
 const dispose = /** @type {typeof Symbol.dispose} */ (Symbol.dispose ?? Symbol.for("nodejs.dispose"));
 const asyncDispose = /** @type {typeof Symbol.asyncDispose} */ (Symbol.asyncDispose ?? Symbol.for("nodejs.asyncDispose"));
 
-module.exports = { native: load(), GatewayError, rethrow, checked, expectJson, launchJson, dispose, asyncDispose };
+module.exports = { native: load(), GatewayError, rethrow, checked, usage, fieldsOf, expectJson, launchJson, dispose, asyncDispose };

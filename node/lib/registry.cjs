@@ -2,7 +2,7 @@
 
 const { Executors } = require("./executors.cjs");
 const { Generation } = require("./generation.cjs");
-const { checked, expectJson, launchJson, native, rethrow } = require("./native.cjs");
+const { checked, expectJson, fieldsOf, launchJson, native, rethrow } = require("./native.cjs");
 
 class Registry {
   #native;
@@ -11,7 +11,7 @@ class Registry {
 
   /** @param {{ store?: string }} [options] */
   constructor(options = {}) {
-    this.#native = checked(() => new native.NativeRegistry(JSON.stringify(options)));
+    this.#native = checked(() => new native.NativeRegistry(JSON.stringify(fieldsOf("the options", options, ["store"]))));
   }
 
   /** @param {import("../index.cjs").Expect} [expect] @param {import("../index.cjs").Launch} [launch] */

@@ -44,9 +44,15 @@ impl NativeExecutors {
         let tell = move |event| _ = listener.call(json!(event).to_string(), ThreadsafeFunctionCallMode::NonBlocking);
         let mut sharing = Sharing::new(request::expect(&expect)?, request::launch(&launch)?).on_event(tell);
         let Timing { start_timeout_ms, stop_timeout_ms, watch_interval_ms } = request::parse(&timing)?;
-        sharing = start_timeout_ms.map(Duration::from_millis).into_iter().fold(sharing, Sharing::start_timeout);
-        sharing = stop_timeout_ms.map(Duration::from_millis).into_iter().fold(sharing, Sharing::stop_timeout);
-        sharing = watch_interval_ms.map(Duration::from_millis).into_iter().fold(sharing, Sharing::watch_interval);
+        if let Some(milliseconds) = start_timeout_ms {
+            sharing = sharing.start_timeout(Duration::from_millis(milliseconds));
+        }
+        if let Some(milliseconds) = stop_timeout_ms {
+            sharing = sharing.stop_timeout(Duration::from_millis(milliseconds));
+        }
+        if let Some(milliseconds) = watch_interval_ms {
+            sharing = sharing.watch_interval(Duration::from_millis(milliseconds));
+        }
         Ok(Self { executors: Arc::new(Executors::new(registry.registry.clone(), sharing).map_err(Failure::from)?) })
     }
 

@@ -41,7 +41,10 @@ pub fn expect(json: &str) -> Result<Expect, Failure> {
     if let Some(digest) = manifest_sha256 {
         expect = expect.manifest_sha256(digest.parse()?);
     }
-    Ok(sdk_rev.into_iter().fold(expect, Expect::sdk_rev))
+    if let Some(revision) = sdk_rev {
+        expect = expect.sdk_rev(revision);
+    }
+    Ok(expect)
 }
 
 #[derive(Default, Deserialize)]
@@ -63,5 +66,8 @@ pub fn launch(json: &str) -> Result<Launch, Failure> {
     if let Some(config) = config {
         launch = launch.config(Config::from_json(config)?);
     }
-    Ok(home.into_iter().fold(launch, Launch::home))
+    if let Some(home) = home {
+        launch = launch.home(home);
+    }
+    Ok(launch)
 }

@@ -100,3 +100,21 @@ test("a slip that would skip a check or change the store is refused", async (t) 
   for (const keys of /** @type {any[]} */ ([[], "release.pub"])) await assert.rejects(registry.acquire({ keys }), { code: "usage" });
   for (const options of /** @type {any[]} */ (["host", { stor: "host" }])) assert.throws(() => new Registry(options), { code: "usage" });
 });
+
+test("no way of passing an expectation skips it", async (t) => {
+  const { registry, adopt } = world(t);
+  adopt("1", PRINTS);
+  const wrong = { sha256: "0".repeat(64) };
+  await assert.rejects(registry.acquire(Object.create(wrong)), { code: "not-installed" });
+  /** @type {any[]} */
+  const mistakes = [Promise.resolve(wrong), new Map(Object.entries(wrong)), { keys: null }, { sha256: () => wrong.sha256 }];
+  for (const mistake of mistakes) await assert.rejects(registry.acquire(mistake), { code: "usage" });
+});
+
+test("a child's descriptors never stand in for the executable", { skip: process.platform !== "linux" }, async (t) => {
+  const { registry, adopt } = world(t);
+  adopt("1", PRINTS);
+  const generation = await registry.acquire();
+  assert.ok(generation);
+  await assert.rejects(generation.spawn({ stdio: Array(200).fill(2) }), { code: "usage" });
+});

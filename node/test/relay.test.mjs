@@ -35,3 +35,21 @@ test("a full chat on its own executor is recovered", () => {
 test("a bad catalog has the manual's code", () => {
   assert.throws(() => new Catalog("[]"), { code: "catalog-invalid" });
 });
+
+test("a callback that throws costs no other message", () => {
+  /** @type {string[]} */
+  const sent = [];
+  const relay = catalog.relay({
+    capabilities: [],
+    toExecutor(message) {
+      if (sent.push(message) > 1) return;
+      relay.executorSent("reply");
+      relay.hostSent("second");
+    },
+    toHost() {
+      throw new Error("the client has gone");
+    },
+  });
+  assert.throws(() => relay.hostSent("first"), /has gone/);
+  assert.deepEqual(sent, ["first", "second"]);
+});

@@ -125,7 +125,7 @@ codes! {
     Unsigned = "unsigned", Refused, "A key was given and there is no signature.",
         "Use a bundle from `gateway-install export`.";
     KeyUntrusted = "key-untrusted", Refused, "The manifest was signed by another key.",
-        "Give the signer's public key with `--key`.";
+        "Give the signer's public key as one of the trusted keys.";
     SignatureInvalid = "signature-invalid", Refused, "The manifest or its signature changed after signing.",
         "Fetch the release again.";
     ProvenanceInvalid = "provenance-invalid", Refused, "The provenance is damaged or describes another executable.",
