@@ -1,4 +1,4 @@
-/* A stand-in for a shared executor: it tells each connection its revision. Usage: listener SOCKET [fail|hang|stubborn] */
+/* A stand-in for a shared executor: it tells each connection its revision. Usage: listener SOCKET [fail|hang|stubborn|forks] */
 #include <signal.h>
 #include <stdio.h>
 #include <string.h>
@@ -12,6 +12,8 @@ int main(int count, char **words) {
     if (!strcmp(mode, "fail")) return 3;
     if (!strcmp(mode, "hang")) pause();
     if (!strcmp(mode, "stubborn")) signal(SIGTERM, SIG_IGN);
+    /* Its child keeps stderr open for a while after it has died. */
+    if (!strcmp(mode, "forks") && !fork()) return sleep(2);
     signal(SIGPIPE, SIG_IGN);
 
     struct sockaddr_un address = { .sun_family = AF_UNIX };

@@ -196,3 +196,33 @@ fn repair_gives_a_group_writable_volume_back_only_what_hashes_right() {
     world.ok("--sdk-rev 1 --from sdk.tar.zst --key release.pub");
     assert_eq!(world.stdout("exec"), "1\n");
 }
+
+#[test]
+fn a_chat_is_never_leased_an_executor_that_has_just_died() {
+    let world = World::new();
+    adopt_listener(&world, "1");
+    let host = Host::new(&world, "forks", PATIENCE);
+    let dead = host.lease("chat").pid();
+    world.sh(&format!("kill -9 {dead}"));
+    while is_running(&dead.to_string()) {
+        thread::yield_now();
+    }
+    assert_eq!(answer(&host.lease("chat")), "1");
+}
+
+#[test]
+fn a_listener_that_blocks_does_not_put_off_the_kill() {
+    let world = World::new();
+    adopt_listener(&world, "1");
+    let (let_go, held) = mpsc::channel::<()>();
+    let sharing = Sharing::new(Expect::new(), Launch::new().args(["{socket}", "stubborn"]))
+        .stop_timeout(Duration::from_millis(100))
+        .on_event(move |_| _ = held.recv());
+    let executors = Executors::new(Registry::new(Store::new(world.path("store"))), sharing).unwrap();
+    let Lookup::Verified(lease) = executors.lease("chat").unwrap() else { panic!("absent") };
+    let pid = lease.pid().to_string();
+    drop(lease);
+    drop(executors);
+    wait_until("the executor was killed", || !is_running(&pid));
+    drop(let_go);
+}

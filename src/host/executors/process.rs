@@ -10,7 +10,6 @@ use std::{
     ffi::OsString,
     fs::DirBuilder,
     hash::{BuildHasher, RandomState},
-    io::Read,
     os::unix::{fs::DirBuilderExt, net::UnixStream, process::CommandExt},
     path::{Path, PathBuf},
     process::{Child, Stdio},
