@@ -56,7 +56,7 @@ mod install;
 #[cfg(feature = "cli")]
 #[doc(hidden)]
 pub mod cli;
-#[cfg(fuzzing)]
+#[cfg(any(fuzzing, all(test, feature = "cli")))]
 #[allow(missing_docs)]
 pub mod fuzzing;
 

@@ -84,13 +84,18 @@ impl Writer<'_> {
     }
 }
 
-/// Oldest first. It passes over lines that were cut short.
+/// Oldest first.
 pub(crate) fn events(store: &Store) -> Result<Vec<Event>> {
+    match if_found(fs_err::File::open(store.path().join(JOURNAL)))? {
+        Some(file) => read_events(BufReader::new(file)),
+        None => Ok(Vec::new()),
+    }
+}
+
+/// It passes over lines that were cut short.
+pub(crate) fn read_events(journal: impl BufRead) -> Result<Vec<Event>> {
     let mut events = Vec::new();
-    for line in if_found(fs_err::File::open(store.path().join(JOURNAL)))?
-        .into_iter()
-        .flat_map(|file| BufReader::new(file).split(b'\n'))
-    {
+    for line in journal.split(b'\n') {
         events.extend(serde_json::from_slice(&line?).ok());
     }
     Ok(events)

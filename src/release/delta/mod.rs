@@ -4,6 +4,8 @@
 //! a base file and then blocks. A block makes up to [`BLOCK_BYTES`] of the file out of *spans*. A span copies
 //! bytes of the base, with corrections, and then takes new bytes.
 
+#[cfg(any(fuzzing, test))]
+pub(crate) mod in_memory;
 mod read;
 mod write;
 

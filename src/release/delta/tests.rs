@@ -1,20 +1,8 @@
-use super::{BLOCK_BYTES, read::Content, write::Blocks};
+use super::{
+    BLOCK_BYTES,
+    in_memory::{applied, blocks},
+};
 use proptest::{collection::vec, prelude::*};
-use std::io::{Read, Write};
-
-fn blocks(old: &[u8], new: &[u8]) -> Vec<u8> {
-    let mut bytes = Vec::new();
-    let mut blocks = Blocks::to(&mut bytes);
-    blocks.compare(old, new).and_then(|()| blocks.flush()).unwrap();
-    bytes
-}
-
-fn applied(old: &[u8], blocks: &[u8], size: usize) -> std::io::Result<Vec<u8>> {
-    let mut base = tempfile::tempfile()?;
-    base.write_all(old)?;
-    let mut new = Vec::new();
-    Content::new(blocks, Some(base), size as u64).read_to_end(&mut new).map(|_| new)
-}
 
 proptest! {
     #![proptest_config(crate::seeded(200))]

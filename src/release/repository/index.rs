@@ -1,7 +1,8 @@
 //! A repository's releases and channels, and which release a host should have.
 
+use super::INDEX;
 use crate::{
-    Result, Sha256,
+    Code, Error, Result, Sha256,
     base::{
         error::fail,
         names::{Name, Revision},
@@ -94,6 +95,18 @@ impl Release {
 }
 
 impl Index {
+    pub(crate) fn parse(text: &str) -> Result<Self> {
+        #[derive(Deserialize)]
+        struct Format {
+            format: u32,
+        }
+        let invalid = |error| Error::new(Code::MetadataInvalid, format!("{INDEX}: {error}"));
+        match serde_json::from_str::<Format>(text).map_err(invalid)?.format {
+            1 => serde_json::from_str(text).map_err(invalid),
+            other => Err(Error::mismatch(Code::FormatUnknown, "the repository's format", 1, other)),
+        }
+    }
+
     pub(super) fn empty() -> Self {
         Self { format: 1, releases: Vec::new(), channels: BTreeMap::new(), retired_keys: BTreeSet::new() }
     }

@@ -8,7 +8,6 @@ use super::{
 };
 use crate::{Code, Error, Result, Sha256, base::error::fail, outside::download::Sought};
 use reqwest::Url;
-use serde::Deserialize;
 use std::{collections::BTreeMap, sync::mpsc, thread};
 use tough::{
     ExpirationEnforcement, RepositoryLoader, TransportError, TransportErrorKind, TransportStream, schema::RoleType,
@@ -112,7 +111,7 @@ impl Session<'_> {
         let timestamp = &repository.timestamp().signed;
         let lists_expire = snapshot.expires.min(repository.targets().signed.expires);
         Ok(Published {
-            index: parse_index(&text)?,
+            index: Index::parse(&text)?,
             release_keys: roles::keys_of(root, RoleType::Targets),
             root_keys: roles::keys_of(root, RoleType::Root),
             expires: timestamp.expires.min(lists_expire).min(root.expires),
@@ -126,18 +125,6 @@ impl Session<'_> {
             lists_expire,
             timestamp: repository.timestamp().clone(),
         })
-    }
-}
-
-fn parse_index(text: &str) -> Result<Index> {
-    #[derive(Deserialize)]
-    struct Format {
-        format: u32,
-    }
-    let invalid = |error| Error::new(Code::MetadataInvalid, format!("{INDEX}: {error}"));
-    match serde_json::from_str::<Format>(text).map_err(invalid)?.format {
-        1 => serde_json::from_str(text).map_err(invalid),
-        other => Err(Error::mismatch(Code::FormatUnknown, "the repository's format", 1, other)),
     }
 }
 
