@@ -16,7 +16,7 @@ class Catalog {
   /** @param {RelayOptions} options @returns {import("../index.cjs").Relay} */
   relay({ capabilities, shared = true, toExecutor, toHost, log }) {
     const relay = this.#native.relay(capabilities, shared);
-        // A callback may answer at once. That message waits until the steps before it are done.
+    // A callback may answer at once. That message waits until the steps before it are done.
     /** @type {(() => void)[]} */
     const waiting = [];
     /** The first error of a callback is thrown at the end, so that it costs no other message. @type {unknown[]} */
@@ -45,7 +45,7 @@ class Catalog {
       waiting.length = 0;
       if (errors.length > 0) throw errors.splice(0)[0];
     };
-return {
+    return {
       hostSent: (message) => inOrder(() => perform(relay.hostSent(message), () => toExecutor(message))),
       executorSent: (message) => inOrder(() => perform(relay.executorSent(message), () => toHost(message))),
     };

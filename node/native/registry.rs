@@ -48,14 +48,14 @@ impl NativeRegistry {
 pub(crate) fn describe(generation: &Generation) -> Value {
     let artifact = generation.artifact();
     json!({
-                "id": generation.id(),
+        "id": generation.id(),
         "sha256": artifact.sha256(),
         "manifestSha256": artifact.manifest_sha256(),
         "sdkRev": artifact.sdk_rev(),
         "capabilities": artifact.capabilities(),
         "path": artifact.path().to_string_lossy(),
         "executable": artifact.executable().to_string_lossy(),
-})
+    })
 }
 
 #[napi]
