@@ -5,6 +5,7 @@
 mod chat;
 pub mod fleet;
 pub mod machine;
+pub mod manual;
 pub mod outside;
 pub mod prying;
 mod scenes;

@@ -17,6 +17,11 @@ pub fn input(name: &str) -> PathBuf {
     path
 }
 
+/// The machine's own toolchain has no standard library for another target.
+pub fn use_cross_toolchain(world: &World) {
+    world.sh(&format!("ln -s '{}'/cargo '{0}'/rustc tools", input("cross/bin").display()));
+}
+
 /// Runs `script` in a network namespace that has only loopback. A real SDK runs nowhere else.
 pub fn loopback_only(world: &World, script: &str) -> Command {
     // The namespace comes first, since the world's machine may deny making one.

@@ -7,7 +7,7 @@ use crate::{
 };
 use gateway_install::{Code, Expect, Launch, Registry, Store};
 use serde_json::Value;
-use std::{fs, path::Path};
+use std::fs;
 
 #[test]
 fn installing_what_is_sound_touches_nothing() {
@@ -79,8 +79,6 @@ fn a_store_without_an_install_is_absent_unless_something_was_named() {
 
 #[test]
 fn the_manuals_example_runs_with_and_without_an_install() {
-    let source = fs::read_to_string(Path::new(CHECKOUT).join("examples/minimal.rs")).unwrap();
-    assert_has(&fs::read_to_string(Path::new(CHECKOUT).join("docs/hosts.md")).unwrap(), &source);
     let world = World::new();
     let run = || stdout(&mut world.program(example("minimal")));
     world.ok("keygen release");

@@ -1,59 +1,70 @@
-//! The manual's commands run, its pin settings parse, and its links lead somewhere.
+//! The manual's commands run, its examples are tested ones, and its links lead somewhere.
 
-use crate::harness::{server::*, *};
+use crate::harness::{fleet::*, manual::*, server::*, *};
 use std::{fs, path::Path};
 
-fn pages() -> Vec<std::path::PathBuf> {
-    let docs = fs::read_dir(Path::new(CHECKOUT).join("docs")).unwrap().map(|entry| entry.unwrap().path());
-    docs.filter(|path| path.extension().is_some_and(|ending| ending == "md"))
-        .chain([Path::new(CHECKOUT).join("README.md")])
-        .collect()
-}
-
-fn blocks(page: &Path, language: &str) -> String {
-    fs::read_to_string(page)
-        .unwrap()
-        .split(&format!("```{language}\n"))
-        .skip(1)
-        .map(|rest| rest.split("```").next().unwrap())
-        .collect()
-}
-
-/// An SDK whose third release changes the line that `fix.patch` changes.
-fn world_with_sdk() -> World {
-    let world = World::new();
-    world.release(
-        "v1.2.0",
-        &[("Cargo.toml", &package("sdk", "1.2.0")), ("Cargo.lock", &lock_of("sdk")), ("src/main.rs", MAIN)],
-    );
-    world.patch_edit("fix.patch", "src/main.rs", "hello", "fixed");
-    world.release("v1.3.0", &[("Cargo.toml", &package("sdk", "1.3.0"))]);
-    world.release("v1.4.0", &[("src/main.rs", &MAIN.replace("hello", "changed"))]);
-    world
+#[test]
+fn every_page_runs() {
+    let has_commands = |page: &Page| page.blocks_in("sh").next().is_some();
+    let mut pages = Page::all();
+    pages.retain(|page| has_commands(page) && !NEED_REAL_INPUTS.contains(&&*page.name));
+    assert!(pages.len() >= 5);
+    for page in pages {
+        let world = world_with_sdk();
+        if page.name == "docs/guides/fleet.md" {
+            world.ok("pin --sdk-rev v1.2.0 --source upstream --patch fix.patch");
+            world.ok("pin --sdk-rev v1.3.0 --like v1.2.0");
+        }
+        world.sh("ln -s releases www");
+        let server = Server::files(&world);
+        page.run(shell(&world).env("RELEASES_URL", &server.url));
+    }
 }
 
 #[test]
-fn every_shell_block_runs() {
-    let scripts: Vec<String> =
-        pages().iter().map(|page| blocks(page, "sh")).filter(|script| !script.is_empty()).collect();
-    assert_eq!(scripts.len(), 6);
-    for script in scripts {
-        let world = world_with_sdk();
-        world.sh("ln -s . www");
-        let server = Server::files(&world);
-        let script =
-            script.replace("cargo run --release --", "gateway-install").replace("cargo test", "").replace(" && ", "; ");
-        world.sh(&format!("SDK_REPO=upstream RELEASES_URL={}\n{script}", server.url));
+fn the_commands_in_the_deployment_files_run() {
+    let world = World::new();
+    init_repository(&world);
+    publish_revision(&world, "1", "");
+    let page = Page::read("docs/guides/deploy.md");
+    let mut count = 0;
+    for line in page.blocks().flat_map(|block| block.text.lines()).filter(|line| !line.starts_with("COPY")) {
+        for rest in line.split("gateway-install ").skip(1) {
+            let args = rest.split([';', '&']).next().unwrap();
+            world.ok(&args.replace("https://releases.example.invalid", "www").replace("/etc/gateway/", ""));
+            count += 1;
+        }
     }
+    assert_eq!(count, 8);
+}
+
+#[test]
+fn no_command_or_example_stands_where_no_test_runs_it() {
+    let examples = ["minimal", "lease"].map(|name| Page::read(&format!("examples/{name}.rs")).text);
+    for page in Page::all() {
+        for block in page.blocks() {
+            let is_tested = match block.language {
+                "sh" | "output" | "toml" => true,
+                "rust" => examples.iter().any(|example| example == block.text),
+                "js" => block.file().is_some() && NEED_REAL_INPUTS.contains(&&*page.name),
+                "ini" | "dockerfile" | "yaml" => {
+                    page.name.ends_with("deploy.md") || page.name.ends_with("workflows.md")
+                }
+                _ => !block.text.contains("gateway-install "),
+            };
+            assert!(is_tested, "{}:\n{}", page.name, block.text);
+        }
+    }
+    let guide = Page::read("docs/guides/host.md");
+    Page::read("node/README.md").blocks().for_each(|block| assert_has(&guide.text, block.text));
 }
 
 #[test]
 fn the_example_settings_make_a_valid_pin() {
     let world = world_with_sdk();
     let pin = path_of(&world.ok("pin --sdk-rev v1.2.0 --source upstream"), "pin");
-    let settings = ["pins", "capabilities"]
-        .map(|page| blocks(&Path::new(CHECKOUT).join(format!("docs/{page}.md")), "toml"))
-        .concat();
+    let pages = ["docs/pins.md", "docs/capabilities.md"].map(Page::read);
+    let settings: String = pages.iter().flat_map(|page| page.blocks_in("toml")).map(|block| block.text).collect();
     world.write(&pin, format!("{}{settings}", world.read(&pin).split("[build]").next().unwrap()));
     assert_has(
         &world.fails("--sdk-rev v1.2.0", 2, "pin-invalid"),
@@ -62,19 +73,21 @@ fn the_example_settings_make_a_valid_pin() {
 }
 
 #[test]
-fn the_guides_settings_make_a_valid_pin() {
-    let world = world_with_sdk();
-    let pin = path_of(&world.ok("pin --sdk-rev v1.2.0 --source upstream"), "pin");
-    world.write(&pin, world.read(&pin) + &blocks(&Path::new(CHECKOUT).join("docs/platforms.md"), "toml"));
-    assert_eq!(world.ok("list")["pins"][0]["targets"].as_array().unwrap().len(), 2);
-}
-
-#[test]
-fn every_link_leads_to_a_file() {
-    for page in pages() {
-        for link in fs::read_to_string(&page).unwrap().split("](").skip(1) {
-            let target = link.split([')', '#']).next().unwrap();
-            assert!(page.with_file_name(target).exists(), "{} links to {target}", page.display());
+fn every_link_leads_to_a_file_and_its_heading() {
+    for page in Page::all() {
+        let own_path = Path::new(CHECKOUT).join(&page.name);
+        for link in page.text.split("](").skip(1).map(|rest| rest.split(')').next().unwrap()) {
+            let (file, anchor) = link.split_once('#').unwrap_or((link, ""));
+            let path = if file.is_empty() { own_path.clone() } else { own_path.with_file_name(file) };
+            let text = fs::read_to_string(path).unwrap_or_else(|_| panic!("{} links to {link}", page.name));
+            let has_heading = text.lines().filter_map(anchor_of).any(|heading| heading == anchor);
+            assert!(anchor.is_empty() || has_heading, "{} links to {link}", page.name);
         }
     }
+}
+
+/// The anchor that GitHub gives a heading.
+fn anchor_of(line: &str) -> Option<String> {
+    let heading = line.strip_prefix('#')?.trim_start_matches('#').trim().to_lowercase().replace(' ', "-");
+    Some(heading.chars().filter(|letter| letter.is_alphanumeric() || *letter == '-').collect())
 }

@@ -65,24 +65,3 @@ fn twenty_stores_follow_a_canary_a_promotion_a_revocation_and_a_rotation() {
     assert_eq!(succeeds(world.json("verify --key next.pub").arg(fetched.trim()))["sha256"], first["sha256"]);
     assert_has(&stdout(world.program("tar").args(["--zstd", "-tf", fetched.trim()])), "\nsdk\n");
 }
-
-#[test]
-fn the_manuals_units_pass_systemds_check() {
-    let world = World::new();
-    let mut units = Vec::new();
-    for page in std::fs::read_dir(format!("{CHECKOUT}/docs")).unwrap() {
-        for block in world.read(page.unwrap().path()).split("```ini\n# ").skip(1) {
-            let (name, unit) = block.split("```").next().unwrap().split_once('\n').unwrap();
-            let name = name.rsplit('/').next().unwrap().to_owned();
-            world.write(
-                &name,
-                unit.replace("/usr/local/bin/gateway-install", BINARY).replace("/usr/bin/node", "/bin/true"),
-            );
-            units.push(format!("./{name}"));
-        }
-    }
-    assert!(units.len() >= 2);
-    let output = world.program("systemd-analyze").arg("verify").args(&units).output().unwrap();
-    let said = String::from_utf8_lossy(&output.stderr);
-    assert!(output.status.success() && !said.contains("gateway"), "{said}");
-}

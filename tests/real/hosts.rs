@@ -85,17 +85,3 @@ fn the_node_packages_own_tests_pass() {
     println!("{said}");
     assert_has(&said, "# skipped 0");
 }
-
-#[test]
-fn the_manuals_node_example_runs_with_and_without_an_install() {
-    let world = World::new();
-    let page = world.read(format!("{CHECKOUT}/docs/hosts.md"));
-    world.write("example.mjs", page.split("```js\n").nth(1).unwrap().split("```").next().unwrap());
-    world.sh(&format!("mkdir node_modules; ln -s '{CHECKOUT}/node' node_modules/gateway-install"));
-    world.ok("keygen release");
-    assert_has(&world.sh("node example.mjs"), "Nothing is installed");
-    world.ok("--store ci --sdk-rev sample");
-    world.ok("--store ci export --sign release.key --out sdk.tar.zst --fast");
-    world.ok("--sdk-rev sample --from sdk.tar.zst --key release.pub");
-    assert_has(&world.sh("node example.mjs"), "sample-sdk 1.0.0");
-}

@@ -9,6 +9,7 @@ mod codex;
 mod crashes;
 mod crates;
 mod fleet;
+mod guides;
 mod hosts;
 mod platforms;
 mod sandbox;

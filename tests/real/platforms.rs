@@ -7,8 +7,7 @@ const ARM: &str = "aarch64-unknown-linux-gnu";
 #[test]
 fn one_pin_of_the_sample_passes_both_probes_on_two_processors() {
     let world = World::new();
-    // The machine's own toolchain has no standard library for another target.
-    world.sh(&format!("ln -s '{}'/cargo '{0}'/rustc tools", input("cross/bin").display()));
+    use_cross_toolchain(&world);
     let pin = path_of(&world.ok(&format!("pin --sdk-rev sample --target {ARM}")), "pin");
     let cross = format!("--sdk-rev sample --target {ARM}");
     world.fails(&cross, 3, "runner-missing");

@@ -65,20 +65,6 @@ fn twenty_hosts_without_cargo_install_from_nginx_at_once() {
 }
 
 #[test]
-fn the_manuals_workflows_and_our_own_pass_actionlint() {
-    let world = World::new();
-    let guide = world.read(format!("{CHECKOUT}/docs/workflows.md"));
-    let own = world.read(format!("{CHECKOUT}/.github/workflows/test.yml"));
-    let workflows: Vec<&str> =
-        guide.split("```yaml\n").skip(1).map(|rest| rest.split("```").next().unwrap()).chain([&*own]).collect();
-    assert_eq!(workflows.len(), 3);
-    for workflow in workflows {
-        world.write("workflow.yml", workflow);
-        assert_eq!(stdout(world.program(input("conda/bin/actionlint")).arg("workflow.yml")), "");
-    }
-}
-
-#[test]
 fn every_format_of_gnu_tar_gives_gits_tree() {
     let world = World::new();
     let long = format!("{}/{}", "d".repeat(90), "é".repeat(40));

@@ -1,0 +1,147 @@
+//! The guides that need Node, a cross compiler or other outside tools.
+
+use crate::harness::{manual::*, outside::*, server::*, *};
+
+const ARM: &str = "aarch64-unknown-linux-gnu";
+const TARGETS: [&str; 3] = ["x86_64-unknown-linux-gnu", ARM, "aarch64-apple-darwin"];
+
+fn world_with_node_package() -> World {
+    let world = World::new();
+    world.sh(&format!("mkdir node_modules; ln -s '{CHECKOUT}/node' node_modules/gateway-install"));
+    world
+}
+
+#[test]
+fn write_a_host() {
+    let world = world_with_node_package();
+    Page::read("docs/guides/host.md").run(&mut shell(&world));
+
+    // The sample has no socket, so the examples that share an executor get the real SDK.
+    succeeds(world.json("--store builder adopt --bin bin/codex --sdk-rev real").arg(input("codex-0.177.4")));
+    world.ok("--store builder export --sign release.key --out sdk.tar.zst --fast");
+    world.ok("--sdk-rev real --from sdk.tar.zst --key release.pub");
+    offline_home(&world);
+    world.sh("mv home store/home; mkdir work; cp release.pub work");
+    for host in ["node ../share.mjs".to_owned(), format!("'{}'", example("lease").display())] {
+        assert_has(&stdout(&mut beside_provider(&world, &host)), "chat-42 is connected to pid");
+    }
+}
+
+#[test]
+fn let_chats_switch_models() {
+    let world = world_with_node_package();
+    Page::read("docs/guides/switch-models.md").run(&mut shell(&world));
+}
+
+#[test]
+fn release_for_two_platforms() {
+    let world = World::new();
+    use_cross_toolchain(&world);
+    world.sh(&format!("ln -s '{}' tools", input("conda/bin/cosign").display()));
+    // cosign would otherwise look for its trust roots on the internet.
+    let mut shell = loopback_only(&world, "exec sh -ec \"$0\"");
+    Page::read("docs/guides/release.md").run(&mut shell);
+    assert_eq!(world.ok("repo list releases")["releases"][0]["bundles"].as_array().unwrap().len(), 2);
+}
+
+#[test]
+fn pin_a_large_sdk() {
+    let world = World::new();
+    use_cross_toolchain(&world);
+    let members = ["sdk", "sdk-linux-sandbox", "sdk-tool-host"];
+    world.write("upstream/sdk-rs/Cargo.toml", format!("[workspace]\nresolver = \"2\"\nmembers = {members:?}\n"));
+    for member in members {
+        world.write(format!("upstream/sdk-rs/{member}/Cargo.toml"), package(member, "1.2.0"));
+        world.write(format!("upstream/sdk-rs/{member}/src/main.rs"), MAIN);
+    }
+    let needs_engine = "fn main() { std::fs::read(std::env::var(\"ENGINE_ARCHIVE\").unwrap()).unwrap(); }";
+    world.write("upstream/sdk-rs/sdk/build.rs", needs_engine);
+    world.sh("cd upstream/sdk-rs; cargo generate-lockfile --offline");
+    world.release("rust-v1.2.0", &[]);
+    world.patch_edit("fix.patch", "sdk-rs/sdk/src/main.rs", "hello", "fixed");
+    world.script("search", "echo found");
+    world.sh("mkdir -p www/rust-v1.2.0 www/engine-v140.0.0; python3 -m zipfile -c www/search-14.1.0-arm64.zip search");
+    for target in TARGETS {
+        world.sh(&format!(
+            "tar -czf www/search-14.1.0-{target}.tar.gz search
+             zstd -q search -o www/rust-v1.2.0/sandbox-helper-{target}.zst
+             gzip < search > www/engine-v140.0.0/libengine_{target}.a.gz"
+        ));
+    }
+    let server = Server::files(&world);
+
+    let mut page = Page::read("docs/guides/large-sdk.md");
+    page.text = page.text.replace("https://example.invalid", &server.url);
+    page.run(&mut shell(&world));
+    assert_eq!(world.sh("store/current/bin/sdk; store/current/sdk-path/search"), "fixed\nfound\n");
+    let for_arm = path_of(&world.ok(&format!("verify --target {ARM}")), "path");
+    assert!(for_arm.join("bin/sdk-linux-sandbox").exists());
+}
+
+#[test]
+fn the_units_pass_systemds_check() {
+    let world = World::new();
+    let page = Page::read("docs/guides/deploy.md");
+    let mut units = Vec::new();
+    for block in page.blocks_in("ini") {
+        let name = block.file().unwrap().rsplit('/').next().unwrap();
+        let unit = block.text.replace("/usr/local/bin/gateway-install", BINARY).replace("/usr/bin/node", "/bin/true");
+        world.write(name, unit);
+        units.push(format!("./{name}"));
+    }
+    assert_eq!(units.len(), 3);
+    let output = world.program("systemd-analyze").arg("verify").args(&units).output().unwrap();
+    let said = String::from_utf8_lossy(&output.stderr);
+    assert!(output.status.success() && !said.contains("gateway"), "{said}");
+}
+
+#[test]
+fn the_workflows_and_our_own_pass_actionlint() {
+    let world = World::new();
+    let guide = Page::read("docs/guides/workflows.md");
+    let own = world.read(format!("{CHECKOUT}/.github/workflows/test.yml"));
+    let workflows: Vec<&str> = guide.blocks_in("yaml").map(|block| block.text).chain([&*own]).collect();
+    assert_eq!(workflows.len(), 3);
+    for workflow in workflows {
+        world.write("workflow.yml", workflow);
+        assert_eq!(stdout(world.program(input("conda/bin/actionlint")).arg("workflow.yml")), "");
+    }
+}
+
+/// The `run` steps of the guide's workflow of that number as one script, without those that install the tool.
+fn workflow_script(world: &World, number: usize) -> String {
+    const STEPS: &str = "import yaml
+for job in yaml.safe_load(open('workflow.yml'))['jobs'].values():
+    for step in job['steps']:
+        if not step.get('run', 'cargo install').startswith('cargo install'): print(step['run'])";
+    let guide = Page::read("docs/guides/workflows.md");
+    world.write("workflow.yml", guide.blocks_in("yaml").nth(number).unwrap().text);
+    // GitHub's own command only notes what it was asked.
+    world.script("tools/gh", "echo \"$@\" >> asked");
+    stdout(world.program("python3").env("PYTHONPATH", input("python")).args(["-c", STEPS]))
+}
+
+#[test]
+fn the_release_workflows_steps_run() {
+    let world = World::new();
+    world.ok("keygen release");
+    world.edit(path_of(&world.ok("pin --sdk-rev sample"), "pin"), "[build]\n", "[build]\nstrip = true\n");
+    let script = workflow_script(&world, 0);
+    let mut job = world.program("bash");
+    job.env("REVISION", "sample").env("TARGET", TARGETS[0]).env("SIGNING_KEY", world.read("release.key"));
+    stdout(job.args(["-ec", &script]));
+    assert!(world.path("out/symbols-x86_64-unknown-linux-gnu.tar.zst").exists());
+    assert_has(&world.read("asked"), "release create sdk-sample");
+}
+
+#[test]
+fn the_bump_workflows_steps_run() {
+    let world = world_with_sdk();
+    world.ok("pin --sdk-rev v1.2.0 --source upstream --patch fix.patch");
+    world.sh("git -C upstream tag --delete v1.4.0; git init -q --bare origin.git
+         git init -q; git remote add origin origin.git; git add manifests patches; git commit -qm pin");
+    let script = workflow_script(&world, 1);
+    stdout(world.program("bash").env("RUNNER_TEMP", world.path("user")).args(["-ec", &script]));
+    assert_has(&world.read("asked"), "pr create --title Move the SDK to v1.3.0");
+    assert_has(&world.sh("git -C origin.git show --stat bump"), "v1.3.0");
+}
