@@ -28,7 +28,7 @@ pub(crate) struct Request {
 pub(crate) enum Mode {
     /// Only reports.
     Check,
-    /// Installs, and changes nothing about what launches or what later runs follow.
+    /// Installs, and changes neither the current artifact nor what later runs follow.
     Fetch,
     Switch,
 }
@@ -70,6 +70,9 @@ pub(crate) fn update(context: &Context, Request { repository, channel, mode }: R
     };
     let revoked = run.tell_of_revocation();
     let mut outcome = run.follow_channel();
+    if mode == Mode::Fetch {
+        run.revoke_all_but_current()?;
+    }
     // This comes after the switch, so that no launch falls between the two. It holds even if that failed.
     if mode == Mode::Switch {
         run.take_over_withdrawals()?;
@@ -166,6 +169,13 @@ impl Run<'_> {
     fn has_sound_fallback(&self) -> Result<bool> {
         let is_revoked = |id: &ArtifactId| self.revoked.keys().any(|manifest| id.fits(None, Some(*manifest)));
         Ok(!self.writer.store.rollback_targets()?.iter().all(is_revoked))
+    }
+
+    /// A later `use` must not choose a revoked artifact. Marking the current one would stop every launch.
+    fn revoke_all_but_current(&self) -> Result<()> {
+        let current = self.current().map(|record| record.sha256);
+        let mut others = self.revoked.iter().filter(|(manifest, _)| Some(**manifest) != current);
+        others.try_for_each(|(manifest, reason)| self.writer.revoke(*manifest, reason))
     }
 
     fn take_over_withdrawals(&self) -> Result<()> {

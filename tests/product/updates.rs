@@ -300,6 +300,20 @@ fn fetching_from_another_channel_does_not_move_the_host_there() {
 }
 
 #[test]
+fn a_host_that_only_fetches_cannot_switch_to_a_revoked_release() {
+    let world = world_following();
+    publish_revision(&world, "2", "");
+    world.ok("update --no-use");
+    publish_revision(&world, "3", "");
+    for release in [1, 2] {
+        world.ok(&format!("repo revoke www {release} --sign release.key"));
+    }
+    assert!(world.ok("update --no-use")["revoked"].is_string());
+    world.fails("use 2", 3, "revoked");
+    assert_eq!(world.stdout("exec"), "1\n");
+}
+
+#[test]
 fn a_new_key_also_vouches_for_what_a_host_may_go_back_to() {
     let world = world_following();
     publish_revision(&world, "2", "");
