@@ -21,7 +21,7 @@ export interface Launch {
   env?: Readonly<Record<string, string>>;
   /** The host's own configuration, as any JSON value. The executor does not get it. */
   config?: unknown;
-  /** The gateway home. It is made with mode 0700 if it is missing. */
+  /** The SDK's home, in which it keeps its configuration and chats. It is made with mode 0700 if it is missing. */
   home?: string;
 }
 
@@ -101,6 +101,10 @@ export type ExecutorEvent =
 export interface Executors extends EventEmitter, AsyncDisposable {
   /** `chat` is any name that the host knows the chat by. It gives null if nothing is installed. */
   lease(chat: string): Promise<Lease | null>;
+  /** Replaces what new chats expect, for example to trust another key. Key files are read at this call. */
+  setExpect(expect: Expect): void;
+  /** Tells one executor to stop, even if it has leases. Its chats' next leases are on the current generation. False if there is none with that pid. */
+  stop(pid: number): boolean;
   /** Stops every executor, also one that has leases. */
   close(): Promise<void>;
   on(name: "event", listener: (event: ExecutorEvent) => void): this;

@@ -62,6 +62,16 @@ class Executors extends EventEmitter {
     return lease ? new Lease(lease) : null;
   }
 
+  /** @param {import("../index.cjs").Expect} expect */
+  setExpect(expect) {
+    checked(() => this.#native.setExpect(expectJson(expect)));
+  }
+
+  /** @param {number} pid @returns {boolean} */
+  stop(pid) {
+    return this.#native.stop(pid);
+  }
+
   async close() {
     await this.#native.close().catch(rethrow);
     // The last events are on their way through the event loop.

@@ -66,6 +66,17 @@ impl NativeExecutors {
     }
 
     #[napi]
+    pub fn set_expect(&self, expect: String) -> napi::Result<()> {
+        self.executors.set_expect(request::expect(&expect)?);
+        Ok(())
+    }
+
+    #[napi]
+    pub fn stop(&self, pid: u32) -> bool {
+        self.executors.stop(pid)
+    }
+
+    #[napi]
     pub fn close<'env>(&self, env: &'env Env) -> napi::Result<Object<'env>> {
         let executors = self.executors.clone();
         off_loop(env, move || {

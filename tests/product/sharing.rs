@@ -226,3 +226,30 @@ fn a_listener_that_blocks_does_not_put_off_the_kill() {
     wait_until("the executor was killed", || !is_running(&pid));
     drop(let_go);
 }
+
+#[test]
+fn a_host_can_stop_one_executor_and_its_chats_move_to_the_current_one() {
+    let world = World::new();
+    let host = Host::new(&world, "", PATIENCE);
+    adopt_listener(&world, "1");
+    let old = host.lease("old");
+    adopt_listener(&world, "2");
+    let new = host.lease("new");
+    assert!(!host.executors.stop(std::process::id()));
+    assert!(host.executors.stop(old.pid()));
+    assert_eq!(host.lease("old").pid(), new.pid());
+    assert_eq!(host.wait_for("stopped")["pid"], old.pid());
+}
+
+#[test]
+fn a_host_can_change_what_it_expects_without_ending_a_chat() {
+    let world = World::new();
+    let host = Host::new(&world, "", PATIENCE);
+    adopt_listener(&world, "1");
+    let running = host.lease("running");
+    host.executors.set_expect(Expect::new().require("missing"));
+    assert_eq!(host.executors.lease("new").unwrap_err().code(), Code::CapabilityMissing);
+    assert_eq!(answer(&host.lease("running")), "1");
+    host.executors.set_expect(Expect::new());
+    assert_eq!(host.lease("new").pid(), running.pid());
+}

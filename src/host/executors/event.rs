@@ -21,7 +21,7 @@ pub enum Event {
     Refused { code: &'static str, message: String },
     /// New chats now go to another build. Its files have not been hashed yet.
     Changed { generation: GenerationId, sdk_rev: String, manifest_sha256: Sha256 },
-    /// The build that this executor runs was revoked. Its chats go on.
+    /// The build that this executor runs was revoked. Its chats go on, unless the host [stops](super::Executors::stop) it.
     Revoked { generation: GenerationId, pid: u32, message: String },
 }
 

@@ -39,7 +39,7 @@ pub(super) fn run(pool: &Pool, notes: &Receiver<Option<Event>>, mut listener: Li
 
 /// What a new chat would get, as the event that would tell of it. `None` is absent.
 fn look(pool: &Pool) -> Option<Event> {
-    match pool.registry.store().select(&pool.settings.expect) {
+    match pool.registry.store().select(&pool.settings.expect()) {
         Ok(candidate) => candidate.map(|candidate| Event::Changed {
             generation: pool.settings.launch.identity(&candidate.record.manifest),
             sdk_rev: candidate.record.manifest.revision.to_string(),

@@ -27,11 +27,18 @@ pub struct Sharing {
 }
 
 struct Settings {
-    expect: Expect,
+    /// A host can replace it while its executors run.
+    expect: Mutex<Arc<Expect>>,
     launch: Launch,
     start_timeout: Duration,
     stop_timeout: Duration,
     watch_interval: Duration,
+}
+
+impl Settings {
+    fn expect(&self) -> Arc<Expect> {
+        locked(&self.expect).clone()
+    }
 }
 
 impl Sharing {
@@ -39,7 +46,7 @@ impl Sharing {
     /// `--listen unix://{socket}` is added. The socket's path is no part of a generation's identity.
     pub fn new(expect: Expect, launch: Launch) -> Self {
         let settings = Settings {
-            expect,
+            expect: Mutex::new(expect.into()),
             launch,
             start_timeout: Duration::from_secs(30),
             stop_timeout: Duration::from_secs(10),
@@ -114,7 +121,7 @@ impl Executors {
         let seat = match pool.seat_of(chat)? {
             Some(seat) => seat,
             None => {
-                let acquired = pool.registry.acquire(&pool.settings.expect, &pool.settings.launch);
+                let acquired = pool.registry.acquire(&pool.settings.expect(), &pool.settings.launch);
                 let report = |error: &Error| pool.report(Event::refused(error));
                 match acquired.inspect_err(report)? {
                     Lookup::Verified(generation) => pool.seat_on(chat, generation).inspect_err(report)?,
@@ -126,6 +133,22 @@ impl Executors {
         let mut lease = Lease { pool: pool.clone(), seat, pid: 0 };
         lease.pid = lease.seat.executor.started.wait().clone()?;
         Ok(Lookup::Verified(lease))
+    }
+
+    /// Replaces what new chats expect, for example to trust another key. Chats that have an executor stay with it.
+    pub fn set_expect(&self, expect: Expect) {
+        *locked(&self.pool.settings.expect) = expect.into();
+    }
+
+    /// Tells the executor with that pid to stop, even if it has leases, for example after [`Event::Revoked`].
+    ///
+    /// It does not wait. The executor's chats lose their connections, and their next leases are on the current generation.
+    /// It gives `false` if none of these executors has that pid.
+    pub fn stop(&self, pid: u32) -> bool {
+        let mut state = self.pool.state();
+        let Some(entry) = state.entries.values_mut().find(|entry| entry.pid == Some(pid)) else { return false };
+        entry.stop();
+        true
     }
 
     /// Stops every executor, also one that has leases, and waits until all have ended and been reported.
@@ -192,6 +215,6 @@ impl fmt::Debug for Executors {
 
 impl fmt::Debug for Sharing {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        formatter.debug_struct("Sharing").field("expect", &self.settings.expect).finish_non_exhaustive()
+        formatter.debug_struct("Sharing").field("expect", &self.settings.expect()).finish_non_exhaustive()
     }
 }
