@@ -36,8 +36,7 @@ pub(super) fn run(context: &Context, command: Repo, report: &mut Report) -> Resu
     let expires = match command {
         Repo::List { location, keys } => return show(context, &location, &public_keys(&keys)?, report),
         Repo::Init { change, root_key } => {
-            editor::init(&change.directory, &PrivateKey::read(&root_key)?, &signing(&change)?)?;
-            Timestamp::now() + change.expires
+            editor::init(&change.directory, &PrivateKey::read(&root_key)?, &signing(&change)?)?
         }
         Repo::Publish { change, bundles, keys, manifests, pointing } => {
             let by_key = public_keys(&keys)?.into_iter().map(|key| Expect::new().key(key));

@@ -83,3 +83,16 @@ fn a_publisher_does_not_sign_what_someone_else_has_put_in_the_folder() {
     world.ok("repo rotate forged --root-key other.key --sign release.key");
     world.ok("repo renew forged --sign release.key");
 }
+
+#[test]
+fn only_the_operator_brings_the_expiry_nearer() {
+    let world = World::new();
+    init_repository(&world);
+    let renew =
+        |options: &str| text(&world.ok(&format!("repo renew www --sign release.key {options}")), "expires").to_owned();
+    let far = renew("--expires 365d");
+    publish_revision(&world, "1", "");
+    assert_eq!(renew(""), far);
+    let near = renew("--expires 1h");
+    assert!(near < renew("") && renew("") < far);
+}

@@ -82,9 +82,9 @@ pub(in crate::cli) struct Change {
     /// The private release key's file, or - for stdin
     #[arg(long, value_name = "KEY")]
     pub(in crate::cli) sign: PathBuf,
-    /// How long hosts accept this state without a renewal, such as 12h or 90d
-    #[arg(long, value_name = "TIME", default_value = "30d", value_parser = lifetime)]
-    pub(in crate::cli) expires: SignedDuration,
+    /// How long hosts accept this state without a renewal, such as 12h or 90d [default: 30d, or the time that is left if that is more]
+    #[arg(long, value_name = "TIME", value_parser = lifetime)]
+    pub(in crate::cli) expires: Option<SignedDuration>,
     /// Take less time, and make larger files
     #[arg(long)]
     pub(in crate::cli) fast: bool,

@@ -28,19 +28,25 @@ use tough::ExpirationEnforcement;
 
 /// The start of the name of a directory that a command works in.
 pub(super) const WORK: &str = ".gateway-work-";
+const USUALLY_LASTS: SignedDuration = SignedDuration::from_hours(30 * 24);
 const ROOT_LASTS: SignedDuration = SignedDuration::from_hours(10 * 365 * 24);
 
 /// What every change needs.
 pub(crate) struct Signing<'a> {
     pub(crate) key: PrivateKey,
-    pub(crate) lasts: SignedDuration,
+    pub(crate) lasts: Option<SignedDuration>,
     pub(crate) effort: Effort,
     pub(crate) progress: &'a dyn Progress,
 }
 
 impl Signing<'_> {
-    fn expiry(&self) -> Timestamp {
-        Timestamp::now() + self.lasts
+    /// Only the operator can bring an expiry nearer than it was `before`.
+    fn expiry(&self, before: Option<&Published>) -> Timestamp {
+        let now = Timestamp::now();
+        match self.lasts {
+            Some(lasts) => now + lasts,
+            None => before.map_or(now, |before| before.expires).max(now + USUALLY_LASTS),
+        }
     }
 
     fn check_is_not(&self, root_key: &PrivateKey) -> Result<()> {
@@ -59,7 +65,7 @@ pub(crate) struct Pointing {
     pub(crate) deltas: usize,
 }
 
-pub(crate) fn init(root: &Path, root_key: &PrivateKey, signing: &Signing) -> Result<()> {
+pub(crate) fn init(root: &Path, root_key: &PrivateKey, signing: &Signing) -> Result<Timestamp> {
     signing.check_is_not(root_key)?;
     umask::as_caller(|| fs_err::create_dir_all(root))?;
     let mut folder = Folder::lock(root, signing.progress)?;
@@ -71,9 +77,11 @@ pub(crate) fn init(root: &Path, root_key: &PrivateKey, signing: &Signing) -> Res
     if metadata.join(TIMESTAMP).exists() || !files::entries(&metadata)?.iter().all(is_left_over) {
         fail!(AlreadyExists, "{} has {METADATA}/ already", root.display());
     }
-    folder.write_lists(&Index::empty(), signing.expiry(), &signing.key)?;
+    let expires = signing.expiry(None);
+    folder.write_lists(&Index::empty(), expires, &signing.key)?;
     folder.write_root(Timestamp::now() + ROOT_LASTS, root_key, &[signing.key.public()])?;
-    folder.write_timestamp(signing.expiry(), &signing.key)
+    folder.write_timestamp(expires, &signing.key)?;
+    Ok(expires)
 }
 
 pub(crate) struct Editor<'a> {
@@ -242,7 +250,7 @@ impl<'a> Editor<'a> {
 
     /// Gives the time at which the repository now expires.
     pub(crate) fn commit(mut self) -> Result<Timestamp> {
-        let expires = self.signing.expiry();
+        let expires = self.signing.expiry(Some(&self.before));
         let changes_lists = self.index != self.before.index || self.before.lists_expire < expires;
         if changes_lists {
             self.folder.write_lists(&self.index, expires, &self.signing.key)?;
@@ -285,7 +293,7 @@ pub(crate) fn rotate(root: &Path, root_key: &PrivateKey, signing: Signing) -> Re
 
     // A root and a timestamp can't be replaced in one step. So a first root trusts both keys, and a second drops the old.
     let Editor { signing, mut folder, before, index } = editor;
-    let expires = signing.expiry();
+    let expires = signing.expiry(Some(&before));
     folder.write_lists(&index, expires, &signing.key)?;
     folder.write_root(Timestamp::now() + ROOT_LASTS, root_key, &[old, vec![new.clone()]].concat())?;
     folder.write_timestamp(expires, &signing.key)?;
