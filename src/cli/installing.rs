@@ -107,6 +107,21 @@ pub(super) fn adopt(context: &Context, project: &Project, args: Adopt, report: &
     Ok(())
 }
 
+fn tell_of_change(context: &Context, installed: &Installed, before: Option<&ArtifactId>) {
+    let Some(before) = before else { return };
+    if *before == ArtifactId::of(&installed.record) {
+        context.progress.say("Already up to date");
+    } else if let Ok(old) = context.store.record(before)
+        && current(context).as_ref() != Some(before)
+    {
+        context.progress.say(&format!(
+            "Switched from {} to {}",
+            old.manifest.label(),
+            installed.record.manifest.label()
+        ));
+    }
+}
+
 pub(super) fn update(context: &Context, args: Update, report: &mut Report) -> Result<()> {
     let Update { repo, keys, channel, check, no_use } = args;
     let before = current(context);
@@ -119,7 +134,10 @@ pub(super) fn update(context: &Context, args: Update, report: &mut Report) -> Re
         update::Request { repository: Named { location: repo, root_keys: public_keys(&keys)? }, channel, mode };
     let Updated { channel, outcome, revoked } = update::update(context, request)?;
     match outcome {
-        Outcome::Installed(installed) => show(context, &installed, before, report),
+        Outcome::Installed(installed) => {
+            tell_of_change(context, &installed, before.as_ref());
+            show(context, &installed, before, report);
+        }
         Outcome::Offered { release, bundle, is_current } => {
             report.field("sdk_rev", &bundle.sdk_rev);
             report.field("version", &bundle.version);

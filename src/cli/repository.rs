@@ -101,10 +101,9 @@ fn show(context: &Context, address: &str, keys: &[PublicKey], report: &mut Repor
     report.set("retired_keys", &index.retired_keys);
     report.set("releases", &index.releases);
     let mut channels = Vec::new();
-    for (name, steps) in &index.channels {
-        let step =
-            steps.iter().rfind(|step| index.release(step.release).is_ok_and(|release| release.revoked.is_none()));
-        let pointing = step.map_or("no sound release".into(), |Step { release, rollout }| {
+    for name in index.channels.keys() {
+        let step = index.latest(name).map(|(step, _)| step);
+        let pointing = step.map_or("every release was revoked".into(), |Step { release, rollout }| {
             format!("release {release}, for {rollout}% of hosts")
         });
         report.line(format!("channel {name}: {pointing}"));

@@ -4,7 +4,7 @@ use super::{args::Expectations, output::Report, resolve::public_keys};
 use crate::{
     Expect, Result,
     base::{error::fail, wording::list},
-    install::Context,
+    install::{Context, subscription::Subscription},
     project::Project,
     store,
     store::{
@@ -24,6 +24,12 @@ pub(super) fn status(context: &Context, report: &mut Report) -> Result<()> {
         HumanBytes(status.artifact_bytes),
         HumanBytes(status.cache_bytes)
     ));
+    // A damaged record is for `update` to refuse. It must not hide the rest.
+    if let Ok(Some(Subscription { location, channel, .. })) = Subscription::read(&context.store) {
+        report.line(format!("It follows the channel {channel} of {location}"));
+        report.set("repository", location);
+        report.set("channel", channel);
+    }
     if status.artifacts.is_empty() {
         report.line("Nothing is installed.");
     }

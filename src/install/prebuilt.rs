@@ -21,7 +21,7 @@ pub(super) fn find(
     expect: &Expect,
     when: Use,
 ) -> Result<Option<Installed>> {
-    let followed = Subscription::read(writer)?;
+    let followed = Subscription::read(&writer.store)?;
     if named.location.is_none() && followed.is_none() {
         return Ok(None);
     }

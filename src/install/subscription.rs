@@ -1,7 +1,7 @@
 //! Which repository a store follows, and what it has seen of each.
 
 use crate::{
-    Code, Error, PublicKey, Result, Sha256,
+    Code, Error, PublicKey, Result, Sha256, Store,
     base::{
         error::{fail, if_found},
         names::Name,
@@ -25,11 +25,11 @@ pub(crate) struct Named {
 }
 
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
-pub(super) struct Subscription {
-    pub(super) location: String,
+pub(crate) struct Subscription {
+    pub(crate) location: String,
     /// The digest of the repository's first root.
     pub(super) repository: Sha256,
-    pub(super) channel: Name,
+    pub(crate) channel: Name,
     pub(super) applied: Option<Applied>,
 }
 
@@ -48,8 +48,8 @@ pub(super) struct Connection<'a> {
 }
 
 /// A damaged file is not passed over: that would forget what protects the store from a replay.
-fn read<T: DeserializeOwned>(writer: &Writer, name: &str) -> Result<Option<T>> {
-    let path = writer.store.path().join(name);
+fn read<T: DeserializeOwned>(store: &Store, name: &str) -> Result<Option<T>> {
+    let path = store.path().join(name);
     let damaged = |error| {
         Error::new(Code::StoreDamaged, format!("{}: {error}", path.display()))
             .with_hint("Remove it, and run `update` with --repo and --key.")
@@ -72,12 +72,12 @@ impl Subscription {
         Ok(Self { location: connection.address(), repository: connection.repository, channel, applied })
     }
 
-    pub(super) fn read(writer: &Writer) -> Result<Option<Self>> {
-        read(writer, SUBSCRIPTION)
+    pub(crate) fn read(store: &Store) -> Result<Option<Self>> {
+        read(store, SUBSCRIPTION)
     }
 
     pub(super) fn write(&self, writer: &Writer) -> Result<()> {
-        if Self::read(writer)?.as_ref() == Some(self) {
+        if Self::read(&writer.store)?.as_ref() == Some(self) {
             return Ok(());
         }
         writer.replace_file(SUBSCRIPTION, format!("{:#}\n", serde_json::json!(self)).as_bytes())
@@ -134,14 +134,14 @@ fn identify(
 ) -> Result<(Sha256, Trust)> {
     if let Some(followed) = followed
         .filter(|followed| named.root_keys.is_empty() && followed.location == redact::without_secrets(&location.base))
-        && let Some(trust) = read(writer, &trust_file(followed.repository))?
+        && let Some(trust) = read(&writer.store, &trust_file(followed.repository))?
     {
         return Ok((followed.repository, trust));
     }
     let root = location.first_root()?;
     let first = Trust::first(root, &named.root_keys)?;
     let repository = first.identity();
-    match read(writer, &trust_file(repository))? {
+    match read(&writer.store, &trust_file(repository))? {
         Some(known) => Ok((repository, known)),
         None if named.root_keys.is_empty() => {
             fail!(Usage, "this store does not know that repository; give its root key with --key")

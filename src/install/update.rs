@@ -10,8 +10,8 @@ use super::{
     subscription::{self, Applied, Connection, Named, Subscription},
 };
 use crate::{
-    Expect, Result, Sha256,
-    base::{error::fail, names::Name},
+    Code, Error, Expect, PublicKey, Result, Sha256,
+    base::{error::fail, names::Name, wording::list},
     release::repository::index::{Bundle, Choice, Host},
     store::{Use, Writer},
     verifier::{Record, store::ArtifactId},
@@ -58,7 +58,7 @@ pub(crate) enum Outcome {
 pub(crate) fn update(context: &Context, Request { repository, channel, mode }: Request) -> Result<Updated> {
     let writer = context.writer()?;
     let _lock = writer.lock_update()?;
-    let followed = Subscription::read(&writer)?;
+    let followed = Subscription::read(&writer.store)?;
     let connection = Connection::open(&writer, &repository, followed.as_ref(), context.offline)?;
     let mut run = Run {
         writer: writer.because_of(connection.address()),
@@ -121,14 +121,23 @@ impl Run<'_> {
         if self.remembers {
             self.remember()?;
         }
+        let chosen = choice.as_ref().map(|choice| choice.release);
+        let held_back = self.connection.published.index.held_back(channel, &host, chosen);
         let has_current = current.is_some();
         let sound_current = current.map(|record| record.sha256).filter(|digest| !self.revoked.contains_key(digest));
         let Some(Choice { step, release, bundle }) = choice else {
-            let reason = format!("No sound release in the channel {channel} admits this host");
+            let reason = held_back.unwrap_or_default();
+            if !has_current && self.mode != Mode::Check {
+                let error = Error::new(Code::Absent, format!("{reason}, so nothing was installed"));
+                return Err(error.with_hint("Give the channel a release for this host, or choose another channel."));
+            }
             let is_revoked = has_current && sound_current.is_none();
             let would_go_back = self.mode == Mode::Check && is_revoked && self.has_sound_fallback()?;
             return Ok(Outcome::Left { reason, would_go_back });
         };
+        if let Some(reason) = held_back {
+            self.say(&reason);
+        }
         let is_current = sound_current == Some(bundle.manifest_sha256);
         let was_moved_by_hand = |applied: Applied| {
             step <= applied.step && sound_current.is_some_and(|current| current != applied.manifest_sha256)
@@ -182,7 +191,14 @@ impl Run<'_> {
         for (manifest, reason) in &self.revoked {
             self.writer.revoke(*manifest, reason)?;
         }
-        self.connection.published.index.retired_keys.iter().try_for_each(|key| self.writer.retire(*key))
+        let published = &self.connection.published;
+        for key in &published.index.retired_keys {
+            if self.writer.retire(*key)? {
+                let next = list(published.release_keys.iter().map(PublicKey::fingerprint));
+                self.say(&format!("The release key {key} was retired. Hosts that verify by key need {next}"));
+            }
+        }
+        Ok(())
     }
 
     /// The channel's release could not be had, but the store may hold a sound artifact. `None` if there is no need.
@@ -192,7 +208,7 @@ impl Run<'_> {
             return Ok(None);
         };
         let Some(earlier) = self.writer.fall_back()? else {
-            fail!(Revoked, "{} was revoked, and there is no sound release to go back to", revoked.manifest.label())
+            fail!(Revoked, "{} was revoked, and there is no other artifact to go back to", revoked.manifest.label())
         };
         self.say(&format!("Went back to {}", earlier.record().manifest.label()));
         if let Some(applied) = self.subscription.applied {

@@ -57,11 +57,13 @@ impl Writer<'_> {
         Ok(if_found(fs_err::remove_file(self.store.revocation_path(manifest))).map(drop)?)
     }
 
-    pub(crate) fn retire(&self, key: Sha256) -> Result<()> {
+    /// Whether this is news to the store.
+    pub(crate) fn retire(&self, key: Sha256) -> Result<bool> {
         if self.store.path().join(retirement(key)).exists() {
-            return Ok(());
+            return Ok(false);
         }
         fs_err::create_dir_all(self.store.path().join(REVOKED))?;
-        self.replace_file(&retirement(key), b"")
+        self.replace_file(&retirement(key), b"")?;
+        Ok(true)
     }
 }

@@ -142,6 +142,14 @@ impl World {
         stdout(&mut self.command(args))
     }
 
+    /// What a command that succeeds says to its user.
+    #[track_caller]
+    pub fn stderr(&self, args: &str) -> String {
+        let output = self.command(args).output().unwrap();
+        assert!(output.status.success(), "{args}: {}", show(&output));
+        String::from_utf8(output.stderr).unwrap()
+    }
+
     #[track_caller]
     pub fn sh(&self, script: &str) -> String {
         stdout(self.program("sh").args(["-ec", script]))

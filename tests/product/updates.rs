@@ -243,10 +243,7 @@ fn a_revocation_is_told_and_gc_keeps_no_place_for_it() {
     let bad = world.ok("update");
     world.ok("repo revoke www 2 --sign release.key --reason leaks");
     for command in ["update --check", "update"] {
-        assert_has(
-            &String::from_utf8_lossy(&world.command(command).output().unwrap().stderr),
-            "was revoked: release 2, leaks",
-        );
+        assert_has(&world.stderr(command), "was revoked: release 2, leaks");
     }
     publish_revision(&world, "3", "");
     let never_used = world.ok("update --no-use");
@@ -324,4 +321,31 @@ fn a_new_key_also_vouches_for_what_a_host_may_go_back_to() {
     world.ok("update");
     assert_eq!(world.stdout("exec --key next.pub"), "1\n");
     world.ok("use 2 --key next.pub");
+}
+
+#[test]
+fn an_update_that_leaves_a_new_host_with_nothing_fails_and_says_why() {
+    let world = World::new();
+    init_repository(&world);
+    publish_revision(&world, "1", "--rollout 0");
+    assert_has(&world.fails(FOLLOW, 4, "absent"), "rolled out to 0% of hosts");
+    world.ok("repo revoke www 1 --sign release.key");
+    assert_has(&world.fails("update", 4, "absent"), "was revoked");
+    publish_revision(&world, "2", "");
+    assert_eq!(world.ok("update")["release"], 2);
+}
+
+#[test]
+fn update_and_status_say_where_a_host_stands() {
+    let world = world_following();
+    assert_eq!(world.ok("status")["channel"], "stable");
+    assert_eq!(world.stderr("update"), "Already up to date\n");
+    publish_revision(&world, "2", "--rollout 0");
+    assert_has(&world.stderr("update"), "Release 2 is rolled out to 0% of hosts");
+    world.ok("repo promote www 2 --sign release.key");
+    assert_has(&world.stderr("update"), "Switched from sdk 1 to sdk 2");
+    let next = world.ok("keygen next");
+    world.ok("repo rotate www --root-key root.key --sign next.key");
+    assert_has(&world.stderr("update"), &format!("need {}", text(&next, "fingerprint")));
+    assert_eq!(world.stderr("update"), "Already up to date\n");
 }

@@ -139,6 +139,27 @@ impl Index {
         revoked
     }
 
+    /// The channel's last step whose release was not revoked.
+    pub(crate) fn latest(&self, channel: &Name) -> Option<(Step, &Release)> {
+        let steps = self.channels.get(channel)?.iter().rev();
+        let mut releases = steps.filter_map(|step| Some((*step, self.release(step.release).ok()?)));
+        releases.find(|(_, release)| release.revoked.is_none())
+    }
+
+    /// Why a host that got `chosen` does not have the channel's latest release. `None` if it has.
+    pub(crate) fn held_back(&self, channel: &Name, host: &Host, chosen: Option<u64>) -> Option<String> {
+        let Some((Step { release: number, rollout }, release)) = self.latest(channel) else {
+            return Some(format!("Every release in the channel {channel} was revoked"));
+        };
+        if chosen == Some(number) {
+            None
+        } else if release.bundle_for(host).is_none() {
+            Some(format!("Release {number} has no bundle for {}", platform::host()))
+        } else {
+            Some(format!("Release {number} is rolled out to {rollout}% of hosts, and this is not one of them"))
+        }
+    }
+
     /// The channel's latest sound release that admits this host. A host that has a release is admitted to it.
     pub(crate) fn choose(&self, channel: &Name, host: &Host) -> Result<Option<Choice<'_>>> {
         let Some(steps) = self.channels.get(channel) else {
