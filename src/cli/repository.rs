@@ -117,7 +117,7 @@ fn show(context: &Context, address: &str, keys: &[PublicKey], report: &mut Repor
             report.line(format!(
                 "  {} {} for {}, manifest {:.12}",
                 bundle.name,
-                bundle.sdk_rev.label(bundle.tag.as_ref()),
+                bundle.label(),
                 bundle.target,
                 bundle.manifest_sha256
             ));

@@ -99,11 +99,7 @@ impl Fetch<'_> {
         });
         let Some((base, name)) = usable else { return Ok(None) };
         let progress = self.writer.progress();
-        progress.say(&format!(
-            "Fetching {} as a delta from {}",
-            self.bundle.sdk_rev.label(self.bundle.tag.as_ref()),
-            base.record().manifest.label()
-        ));
+        progress.say(&format!("Fetching {} as a delta from {}", self.bundle.label(), base.record().manifest.label()));
         match self.read(name, |reader| self.apply(reader, &base)) {
             Ok((staged, record)) => {
                 let directory = self.writer.publish(staged, &record, self.when)?;
@@ -134,7 +130,7 @@ impl Fetch<'_> {
     }
 
     fn whole(&self) -> Result<Installed> {
-        self.writer.progress().say(&format!("Fetching {}", self.bundle.sdk_rev.label(self.bundle.tag.as_ref())));
+        self.writer.progress().say(&format!("Fetching {}", self.bundle.label()));
         self.read(&self.bundle.file, |reader| bundle::install_stream(self.writer, reader, self.expect, self.when))
     }
 

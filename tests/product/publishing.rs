@@ -96,3 +96,21 @@ fn only_the_operator_brings_the_expiry_nearer() {
     let near = renew("--expires 1h");
     assert!(near < renew("") && renew("") < far);
 }
+
+#[test]
+fn a_likely_slip_in_publishing_is_pointed_out() {
+    let world = World::new();
+    init_repository(&world);
+    export_revision(&world, "1", "release");
+    world.write("foreign/sdk", foreign_executable());
+    let target = text(&world.ok("--store ci adopt foreign --bin sdk --sdk-rev 2"), "target").to_owned();
+    world.ok(&format!("--store ci export --target {target} --sign release.key --out foreign.tar.zst --fast"));
+    let publish = |args: &str| world.stderr(&format!("repo publish www {args} --sign release.key"));
+
+    assert_has(&publish("1.tar.zst foreign.tar.zst"), "different revisions: 1, 2");
+    assert_has(&publish("1.tar.zst"), &format!("no bundle for {target}, whose hosts stay on release 1"));
+    assert!(!publish("1.tar.zst").contains("Warning"));
+    assert_has(&publish("1.tar.zst --channel stabel"), "the channel stabel is new");
+    world.ok("repo revoke www 1 --sign release.key --reason leaks");
+    assert_has(&publish("foreign.tar.zst"), "was revoked (release 1, leaks)");
+}

@@ -6,7 +6,7 @@ use super::{
     deltas,
     folder::Folder,
     index::{self, Bundle, Index, Release, Step},
-    roles,
+    roles, warnings,
 };
 use crate::{
     Code, Error, Expect, PublicKey, Result,
@@ -161,11 +161,16 @@ impl<'a> Editor<'a> {
         {
             fail!(Revoked, "these are the bundles of release {}, which was revoked", same.release);
         }
+        self.warn(warnings::about_release(&self.index, &release));
         for ((path, unpacked), bundle) in paths.iter().zip(&verified).zip(&release.bundles) {
             self.add_bundle(path, unpacked, bundle)?;
         }
         self.index.releases.push(release);
         Ok(number)
+    }
+
+    fn warn(&self, warnings: impl IntoIterator<Item = String>) {
+        warnings.into_iter().for_each(|warning| self.signing.progress.say(&format!("Warning: {warning}")));
     }
 
     fn vouch(&self, path: &Path, vouchers: &[Expect]) -> Result<Unpacked> {
@@ -205,7 +210,7 @@ impl<'a> Editor<'a> {
     /// Copies a bundle in, signed by the release key.
     fn add_bundle(&mut self, path: &Path, unpacked: &Unpacked, bundle: &Bundle) -> Result<()> {
         let Signing { key, effort, progress, .. } = &self.signing;
-        progress.say(&format!("Adding {TARGETS}/{}", bundle.file));
+        progress.say(&format!("Adding {} as {TARGETS}/{}", bundle.label(), bundle.file));
         let expect = Expect::new().key(key.public()).manifest_sha256(bundle.manifest_sha256);
         self.folder
             .add_target(
@@ -223,6 +228,7 @@ impl<'a> Editor<'a> {
         if let Some(reason) = &self.index.release(number)?.revoked {
             fail!(Revoked, "release {number} was revoked: {reason}");
         }
+        self.warn(warnings::about_channel(&self.index, channel, self.index.release(number)?));
         let Signing { effort, progress, .. } = self.signing;
         deltas::Maker { folder: &mut self.folder, effort, progress }.add(&mut self.index, number, channel, *deltas)?;
         let steps = self.index.channels.entry(channel.clone()).or_default();
@@ -241,9 +247,7 @@ impl<'a> Editor<'a> {
             revoked.push(release.release);
         }
         for release in self.index.sound_releases().filter(|release| !release.manifests().is_disjoint(&manifests)) {
-            self.signing
-                .progress
-                .say(&format!("Warning: release {} shares a bundle with it, which stays in use", release.release));
+            self.warn([format!("release {} shares a bundle with it, which stays in use", release.release)]);
         }
         Ok(revoked)
     }
@@ -257,9 +261,7 @@ impl<'a> Editor<'a> {
         }
         self.folder.write_timestamp(expires, &self.signing.key)?;
         if self.before.root_expires < expires {
-            self.signing
-                .progress
-                .say(&format!("Warning: the root expires at {}; `repo rotate` renews it", self.before.root_expires));
+            self.warn([format!("the root expires at {}; `repo rotate` renews it", self.before.root_expires)]);
         }
         if changes_lists {
             self.folder.remove_unnamed(&self.before.files)?;
@@ -298,5 +300,10 @@ pub(crate) fn rotate(root: &Path, root_key: &PrivateKey, signing: Signing) -> Re
     folder.write_root(Timestamp::now() + ROOT_LASTS, root_key, &[old, vec![new.clone()]].concat())?;
     folder.write_timestamp(expires, &signing.key)?;
     folder.write_root(Timestamp::now() + ROOT_LASTS, root_key, &[new])?;
+    if before.release_keys != [signing.key.public()] {
+        signing
+            .progress
+            .say("The old release key is retired. Hosts that verify by key need the new one for later releases.");
+    }
     folder.remove_unnamed(&before.files).map(|()| expires)
 }

@@ -81,6 +81,12 @@ pub(crate) fn inputs_digest(inputs: &Inputs) -> Sha256 {
     Sha256::of(serde_json_canonicalizer::to_vec(inputs).expect("inputs are plain data"))
 }
 
+impl Bundle {
+    pub(crate) fn label(&self) -> String {
+        self.sdk_rev.label(self.tag.as_ref()).to_string()
+    }
+}
+
 impl Release {
     pub(super) fn manifests(&self) -> BTreeSet<Sha256> {
         self.bundles.iter().map(|bundle| bundle.manifest_sha256).collect()

@@ -10,6 +10,7 @@ mod folder;
 pub(crate) mod index;
 mod roles;
 mod session;
+mod warnings;
 
 use crate::Sha256;
 
