@@ -6,7 +6,9 @@ use serde::{Deserialize, de::DeserializeOwned};
 use std::collections::BTreeMap;
 
 pub fn parse<T: DeserializeOwned>(json: &str) -> Result<T, Failure> {
-    serde_json::from_str(json).map_err(Failure::usage)
+    // The caller never saw this JSON, so a mistake is named by its field and not by its column.
+    let value: serde_json::Value = serde_json::from_str(json).map_err(Failure::usage)?;
+    serde_path_to_error::deserialize(value).map_err(Failure::usage)
 }
 
 #[derive(Deserialize)]

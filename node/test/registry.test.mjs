@@ -77,6 +77,19 @@ test("chats share an executor, which drains after an upgrade", async (t) => {
   assert.deepEqual(events, ["started", "draining", "started", "stopped", "stopped"]);
 });
 
+test("a host can stop one executor, and change what it expects", async (t) => {
+  const { registry, adopt } = world(t);
+  adopt("1", LISTENS);
+  const executors = registry.share({}, { args: ["{socket}"] });
+  t.after(() => executors.close());
+  const first = await executors.lease("chat");
+  assert.ok(first && executors.stop(first.pid));
+  assert.notEqual((await executors.lease("chat"))?.pid, first.pid);
+  executors.setExpect({ require: ["missing"] });
+  await assert.rejects(executors.lease("new"), { code: "capability-missing" });
+  assert.throws(() => executors.setExpect(/** @type {any} */ ({ keys: "release.pub" })), { code: "usage", message: /^keys: / });
+});
+
 test("a start that fails gives its stderr", async (t) => {
   const { registry, adopt } = world(t);
   adopt("1", LISTENS);

@@ -125,7 +125,7 @@ codes! {
     Unsigned = "unsigned", Refused, "A key was given and there is no signature.",
         "Use a bundle from `gateway-install export`.";
     KeyUntrusted = "key-untrusted", Refused, "The manifest was signed by another key.",
-        "Give the signer's public key as one of the trusted keys.";
+        "Give the signer's public key. For a release, that is the release key and not the root key.";
     SignatureInvalid = "signature-invalid", Refused, "The manifest or its signature changed after signing.",
         "Fetch the release again.";
     ProvenanceInvalid = "provenance-invalid", Refused, "The provenance is damaged or describes another executable.",
@@ -158,7 +158,7 @@ codes! {
         "Stop the writer, then install again if it changed the file.";
     UnsafePermissions = "unsafe-permissions", Refused, "Someone other than the caller and root can change a file.",
         "Give it to the caller or root, and run `chmod go-w` on it. If a volume was made group-writable, run `gateway-install repair` as its owner.";
-    HomeUnsafe = "home-unsafe", Refused, "The gateway home is not private to the gateway.",
+    HomeUnsafe = "home-unsafe", Refused, "The SDK's home is not private to this host.",
         "Use a directory of its own with mode 0700.";
     PathUnsafe = "path-unsafe", Refused, "A path or a link leads outside its tree.",
         "Use an archive or a patch whose paths stay inside.";
@@ -193,7 +193,7 @@ codes! {
     MetadataInvalid = "metadata-invalid", Refused, "The repository's metadata is damaged, mixed from two states, or signed by a key that it does not trust.",
         "Try again once an upload has ended, and check who can write to the server.";
     Revoked = "revoked", Refused, "The release was revoked.",
-        "Publish a sound build if the channel has none. Hosts take it with `gateway-install update`.";
+        "Publish another release if the channel has no other. Hosts take it with `gateway-install update`.";
     KeyRetired = "key-retired", Refused, "The repository has retired that key.",
         "Use the repository's new release key.";
     ReleaseUnknown = "release-unknown", Usage, "The repository has no such release or channel.",
@@ -228,6 +228,6 @@ codes! {
         "Fetch or upload it again.";
     FileRepeated = "file-repeated", Refused, "An archive holds one path twice.",
         "Make the archive again.";
-    Absent = "absent", Absent, "Nothing is installed, and no digest or revision was named.",
+    Absent = "absent", Absent, "Nothing was ever current in the store, and no digest or revision was named.",
         "Follow a repository with `gateway-install update`, or build with `gateway-install --sdk-rev X`.";
 }

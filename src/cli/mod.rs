@@ -156,6 +156,10 @@ fn usage_failure(error: &clap::Error) -> ExitCode {
     }
     output::to_stderr(text.trim_end());
     let words: Vec<OsString> = env::args_os().skip(1).take_while(|word| word != "--").collect();
+    let is_unknown_command = error.kind() == clap::error::ErrorKind::InvalidSubcommand;
+    if is_unknown_command && words.iter().any(|word| word == "install" || word == "build") {
+        output::to_stderr("\nTo build and install a pin, give no command: gateway-install --sdk-rev X");
+    }
     if words.iter().any(|word| word == "--json") {
         let message = text.split("\n\n").next().unwrap_or_default().trim_start_matches("error: ");
         _ = output::to_stdout(&format!("{}\n", output::error_json(&Error::new(Code::Usage, message))));

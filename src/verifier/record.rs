@@ -124,7 +124,7 @@ fn check_signed(bytes: &[u8], signatures: impl Iterator<Item = Result<Vec<u8>>>,
     match (count, well_formed) {
         (0, _) => fail!(Unsigned, "expected {expected}, found no signature"),
         (_, 0) => fail!(SignatureInvalid, "expected {expected}, found a damaged signature"),
-        _ => fail!(KeyUntrusted, "expected {expected}, found {count} by another key or of another manifest"),
+        _ => fail!(KeyUntrusted, "expected {expected}, but another key signed it, or it has changed since"),
     }
 }
 

@@ -71,7 +71,16 @@ pub(crate) fn pem_block(pem: &[u8], label: &str) -> Result<Vec<u8>> {
     // Only the label is ever shown, and only if it can't be part of a secret.
     let found = parts.next().filter(|found| found.bytes().all(|byte| byte == b' ' || byte.is_ascii_uppercase()));
     if found != Some(label) {
-        fail!(KeyInvalid, "expected a {label} block, found {}", found.unwrap_or("a damaged one"));
+        let error = Error::new(
+            Code::KeyInvalid,
+            format!("expected a {label} block, found {}", found.unwrap_or("a damaged one")),
+        );
+        return Err(match found {
+            Some("PUBLIC KEY" | "PRIVATE KEY") => {
+                error.with_hint("Give the other file of the pair: .key signs, and .pub verifies.")
+            }
+            _ => error,
+        });
     }
     parts
         .next()

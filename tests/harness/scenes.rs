@@ -189,3 +189,10 @@ pub fn example(name: &str) -> PathBuf {
     let artifacts = messages.lines().map(|line| serde_json::from_str::<serde_json::Value>(line).unwrap());
     artifacts.filter_map(|message| Some(message["executable"].as_str()?.into())).next_back().unwrap()
 }
+
+/// Writes `foreign/sdk`, which has the header of an executable for Apple silicon.
+pub fn write_foreign(world: &World, mark: &str) {
+    let header = [0xfeed_facf_u32, 0x0100_000c, 0, 2, 0, 0, 0, 0].map(u32::to_le_bytes).concat();
+    world.write("foreign/sdk", [&header, mark.as_bytes()].concat());
+    set_mode(world.path("foreign/sdk"), 0o755);
+}

@@ -98,11 +98,12 @@ fn only_the_operator_brings_the_expiry_nearer() {
 }
 
 #[test]
+#[cfg(target_os = "linux")]
 fn a_likely_slip_in_publishing_is_pointed_out() {
     let world = World::new();
     init_repository(&world);
     export_revision(&world, "1", "release");
-    world.write("foreign/sdk", foreign_executable());
+    write_foreign(&world, "");
     let target = text(&world.ok("--store ci adopt foreign --bin sdk --sdk-rev 2"), "target").to_owned();
     world.ok(&format!("--store ci export --target {target} --sign release.key --out foreign.tar.zst --fast"));
     let publish = |args: &str| world.stderr(&format!("repo publish www {args} --sign release.key"));
@@ -113,4 +114,24 @@ fn a_likely_slip_in_publishing_is_pointed_out() {
     assert_has(&publish("1.tar.zst --channel stabel"), "the channel stabel is new");
     world.ok("repo revoke www 1 --sign release.key --reason leaks");
     assert_has(&publish("foreign.tar.zst"), "was revoked (release 1, leaks)");
+}
+
+#[test]
+fn a_newcomers_mistakes_get_their_remedies() {
+    let world = World::new();
+    init_repository(&world);
+    world.ok("keygen other");
+    export_revision(&world, "1", "other");
+    world.tiny_sdk();
+    for (args, status, code, remedy) in [
+        ("repo renew www --sign release.pub", 2, "key-invalid", "the other file of the pair"),
+        ("repo renew missing --sign release.key", 1, "io", "repo init"),
+        ("repo publish www 1.tar.zst --sign release.key", 3, "key-untrusted", "Export it again"),
+        ("repo promote www v1 --sign release.key", 2, "usage", "a release's number"),
+        ("pin --sdk-rev 1 --source upstream", 2, "revision-unknown", "ls-remote"),
+    ] {
+        assert_has(&world.fails(args, status, code), remedy);
+    }
+    assert_has(&world.stderr("verify 1.tar.zst"), "does not check who made it");
+    assert_has(&world.sh("gateway-install install 2>&1 || true"), "give no command");
 }

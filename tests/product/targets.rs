@@ -108,12 +108,6 @@ fn a_new_pin_strips_and_keeps_the_symbols() {
 }
 
 /// Only the header of an executable for Apple silicon.
-fn write_foreign(world: &World, mark: &str) {
-    let header = [0xfeed_facf_u32, 0x0100_000c, 0, 2, 0, 0, 0, 0].map(u32::to_le_bytes).concat();
-    world.write("foreign/sdk", [&header, mark.as_bytes()].concat());
-    set_mode(world.path("foreign/sdk"), 0o755);
-}
-
 #[test]
 #[cfg(target_os = "linux")]
 fn another_platforms_artifact_is_kept_and_exported_and_never_runs() {

@@ -287,7 +287,7 @@ pub(super) struct Verify {
 pub(super) struct Exec {
     #[command(flatten)]
     pub(super) expect: Expectations,
-    /// The gateway home [default: home/ in the store]
+    /// The SDK's home, for its configuration and chats [default: home/ in the store]
     #[arg(long, value_name = "DIR")]
     pub(super) home: Option<PathBuf>,
     /// Write the JSON report, or the error, to this descriptor and close it

@@ -36,6 +36,7 @@ pub(in crate::cli) enum Repo {
         #[command(flatten)]
         change: Change,
         /// The release's number
+        #[arg(value_parser = release_number)]
         release: u64,
         #[command(flatten)]
         pointing: Pointing,
@@ -45,12 +46,13 @@ pub(in crate::cli) enum Repo {
         #[command(flatten)]
         change: Change,
         /// The release's number
+        #[arg(value_parser = release_number)]
         release: u64,
         /// What hosts say when they refuse it
         #[arg(long, value_name = "TEXT")]
         reason: Option<String>,
     },
-    /// Retire the release key, and sign every sound release with the one that --sign names
+    /// Retire the release key, and sign every unrevoked release with the one that --sign names
     Rotate {
         #[command(flatten)]
         change: Change,
@@ -133,6 +135,10 @@ fn lifetime(text: &str) -> Result<SignedDuration, String> {
     } else {
         Err("expected more than nothing, and at most ten years".into())
     }
+}
+
+fn release_number(text: &str) -> Result<u64, &'static str> {
+    text.trim().parse().map_err(|_| "expected a release's number, as `repo list` shows it")
 }
 
 fn percentage(text: &str) -> Result<u8, String> {

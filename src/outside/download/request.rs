@@ -125,10 +125,9 @@ impl Requester {
                 (Failure { retry_after: Some(pause), ..Failure::last(cause) }, "Try again after that pause.".to_owned())
             }
             _ if is_busy => (Failure::passing(answered), "The server is busy or broken. Try again later.".to_owned()),
-            (StatusCode::NOT_FOUND | StatusCode::GONE, _) => (
-                Failure::last(answered),
-                format!("The file was not found. Check the path and the revision in the address, and {about_token}."),
-            ),
+            (StatusCode::NOT_FOUND | StatusCode::GONE, _) => {
+                (Failure::last(answered), format!("The file was not found. Check the address, and {about_token}."))
+            }
             (StatusCode::UNAUTHORIZED | StatusCode::FORBIDDEN, _) => {
                 (Failure::last(answered), format!("Check the login, and {about_token}."))
             }

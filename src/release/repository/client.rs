@@ -87,8 +87,9 @@ impl Trust {
         let are_all_trusted =
             found.len() == parsed.signed.keys(RoleType::Root).count() && found.iter().all(|key| keys.contains(key));
         if !keys.is_empty() && !are_all_trusted {
-            let [expected, found] = [keys, &found].map(|keys| list(keys.iter().map(PublicKey::fingerprint)));
-            let error = Error::mismatch(Code::KeyUntrusted, "the repository's root key", expected, found);
+            let [given, own] = [keys, &found].map(|keys| list(keys.iter().map(PublicKey::fingerprint)));
+            let message = format!("the repository's root key is {own}, and the given key is {given}");
+            let error = Error::new(Code::KeyUntrusted, message);
             return Err(error.with_hint("Give the public half of the root key, not of the release key."));
         }
         Ok(Self { root, timestamp: None, snapshot: None, cached: BTreeMap::new() })

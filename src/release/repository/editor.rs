@@ -100,10 +100,9 @@ impl<'a> Editor<'a> {
             fail!(KeyRetired, "the key {} was retired", key.fingerprint());
         }
         if !editor.before.release_keys.contains(&key) {
-            let expected = list(editor.before.release_keys.iter().map(PublicKey::fingerprint));
-            let error =
-                Error::mismatch(Code::KeyUntrusted, "the repository's release key", expected, key.fingerprint());
-            return Err(error.with_hint("Give the repository's release key."));
+            let own = list(editor.before.release_keys.iter().map(PublicKey::fingerprint));
+            let message = format!("the repository's release key is {own}, and the given key is {}", key.fingerprint());
+            return Err(Error::new(Code::KeyUntrusted, message).with_hint("Give the repository's release key."));
         }
         // The root came from the folder too, so it proves nothing. Only our own signature does.
         if !roles::is_signed_by(&editor.before.timestamp, &key) {
@@ -117,6 +116,10 @@ impl<'a> Editor<'a> {
 
     /// With `root_key`, the repository must lead back to that key.
     fn load(root: &Path, signing: Signing<'a>, root_key: Option<PublicKey>) -> Result<Self> {
+        if !root.join(METADATA).is_dir() {
+            let error = Error::new(Code::Io, format!("{} is no repository", root.display()));
+            return Err(error.with_hint("Check the path, or make one with `gateway-install repo init`."));
+        }
         let mut folder = Folder::lock(root, signing.progress)?;
         let location =
             Location { base: folder.root.to_string_lossy().into_owned(), offline: true, progress: signing.progress };
@@ -182,7 +185,12 @@ impl<'a> Editor<'a> {
             }
             outcome = outcome.or_else(|_| check(voucher));
         }
-        outcome
+        outcome.map_err(|error| match error.code() {
+            Code::KeyUntrusted => {
+                error.with_hint("Export it again with the release key, or name its signer with --key.")
+            }
+            _ => error,
+        })
     }
 
     fn describe(&self, number: u64, Unpacked { record, manifest: bytes, .. }: &Unpacked) -> Result<Bundle> {

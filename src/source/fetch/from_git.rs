@@ -64,7 +64,12 @@ impl Reader<'_> {
                 self.fetch_remote(url, wanted)?
             }
         };
-        let Some(commit) = commit else { fail!(RevisionUnknown, "it has no commit, tag or branch {wanted}") };
+        let Some(commit) = commit else {
+            let error = Error::new(Code::RevisionUnknown, format!("it has no commit, tag or branch {wanted}"));
+            return Err(error.with_hint(
+                "Check the spelling. `git ls-remote --tags` lists tags, which often have a prefix such as v.",
+            ));
+        };
         if let Address::Local(_) = address {
             self.complete_partial_clone(&repository, &commit)?;
         }

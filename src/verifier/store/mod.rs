@@ -188,6 +188,6 @@ pub(crate) fn data_directory() -> Result<PathBuf> {
     match named.or_else(|| Some(env::home_dir()?.join(below_home))) {
         Some(data) => Ok(data.join("gateway-install")),
         None => Err(Error::new(Code::Usage, "this user has no home directory")
-            .with_hint("Name the store with --store, and the gateway home with --home.")),
+            .with_hint("Name the store with --store, and the SDK's home with --home.")),
     }
 }
