@@ -194,5 +194,5 @@ pub fn example(name: &str) -> PathBuf {
 pub fn write_foreign(world: &World, mark: &str) {
     let header = [0xfeed_facf_u32, 0x0100_000c, 0, 2, 0, 0, 0, 0].map(u32::to_le_bytes).concat();
     world.write("foreign/sdk", [&header, mark.as_bytes()].concat());
-    set_mode(world.path("foreign/sdk"), 0o755);
+    super::set_mode(world.path("foreign/sdk"), 0o755);
 }

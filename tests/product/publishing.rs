@@ -39,7 +39,7 @@ fn publish_takes_only_what_is_vouched_for_and_signs_it() {
         assert_eq!(world.ok(&format!("verify {copy} --key release.pub"))["sha256"], exported["sha256"]);
     }
     assert_eq!(world.ok("repo revoke www 2 --sign release.key")["revoked"], serde_json::json!([1, 2]));
-    assert_has(&world.stdout("repo list www --key root.pub"), "channel stable: no sound release");
+    assert_has(&world.stdout("repo list www --key root.pub"), "channel stable: every release was revoked");
 }
 
 #[test]

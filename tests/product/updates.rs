@@ -343,7 +343,7 @@ fn update_and_status_say_where_a_host_stands() {
     publish_revision(&world, "2", "--rollout 0");
     assert_has(&world.stderr("update"), "Release 2 is rolled out to 0% of hosts");
     world.ok("repo promote www 2 --sign release.key");
-    assert_has(&world.stderr("update"), "Switched from sdk 1 to sdk 2");
+    assert_has(&world.stderr("update"), "Switched from 1 to 2");
     let next = world.ok("keygen next");
     world.ok("repo rotate www --root-key root.key --sign next.key");
     assert_has(&world.stderr("update"), &format!("need {}", text(&next, "fingerprint")));
