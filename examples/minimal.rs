@@ -8,7 +8,7 @@ fn main() -> Result<(), Box<dyn std::error::Error>> {
             let mut executor = generation.spawn(|command| command)?;
             executor.wait()?;
         }
-        Lookup::Absent => println!("Nothing is installed yet, so the host takes its older path."),
+        Lookup::Absent => println!("Nothing is installed yet, so the host falls back to its previous SDK."),
     }
     Ok(())
 }

@@ -96,7 +96,7 @@ fn fits(pattern: &str, line: &str) -> bool {
 
 pub fn shell(world: &World) -> Command {
     let mut shell = world.program("sh");
-    shell.arg("-ec").env("SDK_REPO", "upstream");
+    shell.arg("-ec").env("SDK_REPO", "upstream").env("EDITOR", "editor");
     shell
 }
 

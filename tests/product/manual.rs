@@ -11,9 +11,10 @@ fn every_page_runs() {
     assert!(pages.len() >= 5);
     for page in pages {
         let world = world_with_sdk();
+        // It keeps the patch's side of each conflict.
+        world.script("tools/editor", "sed -i.old '/^<<<<<<</,/^=======/d; /^>>>>>>>/d' \"$1\"; rm \"$1.old\"");
         if page.name == "docs/guides/fleet.md" {
-            world.ok("pin --sdk-rev v1.2.0 --source upstream --patch fix.patch");
-            world.ok("pin --sdk-rev v1.3.0 --like v1.2.0");
+            Page::read("docs/guides/patches.md").run(&mut shell(&world));
         }
         world.sh("ln -s releases www");
         let server = Server::files(&world);

@@ -16,7 +16,7 @@ fn write_a_host() {
     let world = world_with_node_package();
     Page::read("docs/guides/host.md").run(&mut shell(&world));
 
-    // The sample has no socket, so the examples that share an executor get the real SDK.
+    // The examples that share an executor must also work with the real SDK.
     succeeds(world.json("--store builder adopt --bin bin/codex --sdk-rev real").arg(input("codex-0.177.4")));
     world.ok("--store builder export --sign release.key --out sdk.tar.zst --fast");
     world.ok("--sdk-rev real --from sdk.tar.zst --key release.pub");
