@@ -108,7 +108,9 @@ pub(super) struct Expectations {
     pub(super) target: Option<Name>,
 }
 
+// Every launch parses a command line, so only the options of its own command are set up.
 #[derive(Subcommand)]
+#[command(defer = true)]
 pub(super) enum Command {
     /// Work out and write a pin; compiles nothing
     #[command(after_help = PIN_EXAMPLES)]
