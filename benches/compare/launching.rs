@@ -22,6 +22,7 @@ pub fn launch() {
     offline_home(&world);
     let expect = Expect::new().key(PublicKey::from_file(world.path("release.pub")).unwrap());
     spawns(&world, &expect, &executable);
+    world.write(FILE_LIST, current_files(&world));
     // Shared executors get their host's variables, so that host is this program again, with hardly any.
     let mut host = Command::new(std::env::current_exe().unwrap());
     host.arg(SHARED_HOST).current_dir(&world.root).env_clear().env("HOME", world.path("user"));
@@ -61,7 +62,12 @@ fn spawns(world: &World, expect: &Expect, executable: &Path) {
         run(exec.env_clear().env("GATEWAY_STORE", "store").env("HOME", &user).stderr(Stdio::null()));
     };
     let times = medians(51, &|| {}, &[&exec, &|| run(&mut command(world, &by_hand))]);
-    row("`exec -- --version`", times[0], "", Some(("b3sum, then a bare start", times[1])));
+    // The process becomes the executor, so its peak is the larger of ours and the SDK's.
+    let measured = format!(
+        "sh {cleared} PATH=\"$PATH\" {WITH_PEAK} gateway-install exec --key release.pub --home home -- --version 2>&1"
+    );
+    run(&mut command(world, &measured));
+    row("`exec -- --version`", times[0], &megabytes(&world.read("peak")), Some(("b3sum, then a bare start", times[1])));
 }
 
 fn bare_command(executable: &Path, root: &Path) -> Command {
@@ -71,6 +77,7 @@ fn bare_command(executable: &Path, root: &Path) -> Command {
 }
 
 pub const SHARED_HOST: &str = "shared-host";
+const FILE_LIST: &str = "files";
 
 /// Runs in the folder that [`launch`] has set up.
 pub fn shared_host() {
@@ -107,9 +114,19 @@ pub fn shared_host() {
             thread::sleep(Duration::from_micros(500));
         }
     };
-    let times = medians(15, &stop_all, &[&first, &bare]);
+    let files = std::fs::read_to_string(FILE_LIST).unwrap();
+    let hashed_first = || {
+        run(Command::new("/usr/bin/b3sum").args(files.split_whitespace()));
+        bare();
+    };
+    let times = medians(15, &stop_all, &[&first, &hashed_first]);
     stop_all();
-    row("`Executors::lease`, which verifies and starts", times[0], &peak_of("self"), Some(("bare start", times[1])));
+    row(
+        "`Executors::lease`, which verifies and starts",
+        times[0],
+        &peak_of("self"),
+        Some(("b3sum, then a bare start", times[1])),
+    );
 
     let executors = share();
     lease(&executors, "first");

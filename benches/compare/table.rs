@@ -11,7 +11,7 @@ use std::{
 pub type Action<'a> = &'a dyn Fn();
 
 /// Writes the peak memory of the command after it to the file `peak`.
-const WITH_PEAK: &str = "/usr/bin/time -f %M -o peak";
+pub const WITH_PEAK: &str = "/usr/bin/time -f %M -o peak";
 
 pub fn run(command: &mut Command) {
     let status = command.stdout(Stdio::null()).status().unwrap();
@@ -69,7 +69,7 @@ pub fn command(world: &World, text: &str) -> Command {
     command
 }
 
-fn megabytes(kibibytes: &str) -> String {
+pub fn megabytes(kibibytes: &str) -> String {
     format!("{:.0} MB", kibibytes.trim().parse::<f64>().unwrap() * 1024.0 / 1e6)
 }
 
