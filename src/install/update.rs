@@ -127,7 +127,8 @@ impl Run<'_> {
         let sound_current = current.map(|record| record.sha256).filter(|digest| !self.revoked.contains_key(digest));
         let Some(Choice { step, release, bundle }) = choice else {
             let reason = held_back.unwrap_or_default();
-            if !has_current && self.mode != Mode::Check {
+            // A damaged store has no readable current artifact either, and `select` refuses that.
+            if !has_current && self.mode != Mode::Check && self.writer.store.select(&Expect::new())?.is_none() {
                 let error = Error::new(Code::Absent, format!("{reason}, so nothing was installed"));
                 return Err(error.with_hint("Give the channel a release for this host, or choose another channel."));
             }

@@ -333,6 +333,9 @@ fn an_update_that_leaves_a_new_host_with_nothing_fails_and_says_why() {
     assert_has(&world.fails("update", 4, "absent"), "was revoked");
     publish_revision(&world, "2", "");
     assert_eq!(world.ok("update")["release"], 2);
+    world.ok("repo revoke www 2 --sign release.key");
+    world.sh("rm store/current");
+    world.fails("update", 3, "store-damaged");
 }
 
 #[test]
