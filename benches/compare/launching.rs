@@ -83,10 +83,10 @@ const FILE_LIST: &str = "files";
 pub fn shared_host() {
     const SERVER: [&str; 2] = ["app-server", "--strict-config"];
     let root = std::env::current_dir().unwrap();
+    let expect = || Expect::new().key(PublicKey::from_file("release.pub").unwrap());
     let share = || {
-        let expect = Expect::new().key(PublicKey::from_file("release.pub").unwrap());
         let launch = Launch::new().args(SERVER).home(root.join("home"));
-        Executors::new(Registry::new(Store::new("store")), Sharing::new(expect, launch)).unwrap()
+        Executors::new(Registry::new(Store::new("store")), Sharing::new(expect(), launch)).unwrap()
     };
     let lease = |executors: &Executors, chat: &str| {
         assert!(matches!(executors.lease(chat).unwrap(), Lookup::Verified(_)));
@@ -134,5 +134,12 @@ pub fn shared_host() {
     let chats = Cell::new(0);
     let new_chat = || lease(&executors, &chats.replace(chats.get() + 1).to_string());
     compare_call("`Executors::lease`, a new chat", 10_001, &new_chat, &[]);
+    compare_call("`Executors::set_expect`", 501, &|| executors.set_expect(expect()), &[]);
+    let restart = || {
+        let Lookup::Verified(old) = executors.lease("first").unwrap() else { panic!("absent") };
+        assert!(executors.stop(old.pid()));
+        lease(&executors, "first");
+    };
+    compare_call("`Executors::stop`, until the chat has another executor", 15, &restart, &[]);
     executors.close();
 }

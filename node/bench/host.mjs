@@ -99,6 +99,11 @@ await executors.lease("first");
 let chats = 0;
 await compare("`lease`, a known chat", 301, async () => (await executors.lease("first"))?.release());
 await compare("`lease`, a new chat", 301, async () => (await executors.lease(`${chats++}`))?.release());
+await compare("`setExpect`", 301, async () => executors.setExpect(expect));
+await compare("`stop`, until the chat has another executor", 15, async () => {
+  executors.stop((await executors.lease("first"))?.pid ?? 0);
+  await executors.lease("first");
+});
 await executors.close();
 
 const relay = new Catalog('{"models": []}').relay({ capabilities: [], toExecutor() {}, toHost() {} });
