@@ -29,16 +29,6 @@ pub(crate) struct Candidate {
 struct State {
     seal: Option<Arc<Seal>>,
     last: Option<Hashing>,
-    /// When the check that found `seal` unbroken began, just after its hashing.
-    sealed: Option<Instant>,
-}
-
-#[derive(Clone, Copy, PartialEq)]
-enum Purpose {
-    /// The files must have been right at some moment since the request.
-    Verify,
-    /// They must be right now.
-    Spawn,
 }
 
 /// One pass over an artifact's files.
@@ -58,12 +48,12 @@ impl Candidate {
     }
 
     pub(crate) fn verify(self: Arc<Self>, depth: Depth) -> Result<Artifact> {
-        self.seal(depth, Purpose::Verify)?;
+        self.seal(depth)?;
         Ok(Artifact { candidate: self, depth })
     }
 
-    /// Proof that the files are right. It hashes only if no standing seal gives that.
-    fn seal(&self, depth: Depth, purpose: Purpose) -> Result<Arc<Seal>> {
+    /// Proof that the files are right at this moment. It hashes only if no standing seal gives that.
+    fn seal(&self, depth: Depth) -> Result<Arc<Seal>> {
         let asked = Instant::now();
         let mut state = locked(&self.state);
         // A hashing that ended while this thread waited for it answers this thread too.
@@ -74,10 +64,6 @@ impl Candidate {
             return Err(error.clone());
         }
         if let Some(seal) = &state.seal {
-            // Otherwise all who waited would look at every file again, one after another.
-            if purpose == Purpose::Verify && state.sealed > Some(asked) && seal.depth >= depth {
-                return Ok(seal.clone());
-            }
             let was_just_made = waited_for.is_some_and(|hashing| hashing.failure.is_none());
             if seal.still_proves(depth) || (was_just_made && seal.depth >= depth && seal.is_unbroken()) {
                 return Ok(seal.clone());
@@ -87,17 +73,14 @@ impl Candidate {
         state.seal = None;
         let made = self.make_seal(depth).map_err(|error| error.within(self.directory.display()));
         state.last = Some(Hashing { ended: Instant::now(), depth, failure: made.as_ref().err().cloned() });
-        let (seal, sealed) = made?;
-        state.sealed = Some(sealed);
-        Ok(state.seal.insert(Arc::new(seal)).clone())
+        Ok(state.seal.insert(Arc::new(made?)).clone())
     }
 
-    fn make_seal(&self, depth: Depth) -> Result<(Seal, Instant)> {
+    fn make_seal(&self, depth: Depth) -> Result<Seal> {
         for _ in 0..ATTEMPTS {
             let seal = Seal::make(&self.directory, &self.record.manifest, depth)?;
-            let sealed = Instant::now();
             if seal.is_unbroken() {
-                return Ok((seal, sealed));
+                return Ok(seal);
             }
         }
         Err(Error::new(Code::FileChanged, "its files keep changing while they are verified"))
@@ -157,7 +140,7 @@ impl Artifact {
     pub(crate) fn seal(&self) -> Result<Arc<Seal>> {
         self.candidate.hold.renew();
         self.candidate.check_not_revoked()?;
-        self.candidate.seal(self.depth, Purpose::Spawn)
+        self.candidate.seal(self.depth)
     }
 }
 
