@@ -36,12 +36,16 @@ fn spawns(world: &World, expect: &Expect, executable: &Path) {
         let Lookup::Verified(generation) = registry.acquire(expect, &launch).unwrap() else { panic!("absent") };
         generation
     };
-    let forty = || {
+    // Both sides start forty threads, which takes milliseconds by itself.
+    let at_once = |requests: usize| {
         let barrier = Barrier::new(40);
-        let request = || (barrier.wait(), acquire());
-        thread::scope(|scope| drop([(); 40].map(|()| scope.spawn(request)).map(|thread| thread.join().unwrap())));
+        let request = |number: usize| (barrier.wait(), (number < requests).then(acquire));
+        thread::scope(|scope| {
+            let threads: [_; 40] = std::array::from_fn(|number| scope.spawn(move || request(number)));
+            drop(threads.map(|thread| thread.join().unwrap()));
+        });
     };
-    compare_call("40 `Registry::acquire` at once", 41, &forty, &[("one", &|| drop(acquire()))]);
+    compare_call("40 `Registry::acquire` at once", 41, &|| at_once(40), &[("one", &|| at_once(1))]);
     compare_call("`Registry::peek`", 501, &|| _ = registry.peek(expect).unwrap(), &[]);
 
     let generation = acquire();
