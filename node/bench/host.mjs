@@ -62,7 +62,6 @@ const paths = readdirSync(generation.path, { recursive: true }).map((name) => `$
 const files = paths.filter((path) => statSync(path).isFile());
 const stream = () => Promise.all(files.map((path) => pipeline(createReadStream(path, { highWaterMark: 1 << 20 }), createHash("sha256"))));
 
-await compare("first `acquire`", 15, () => acquireAtOnce(1), "`node:crypto`, streaming", stream);
 await compare("40 `acquire` at once", 15, () => acquireAtOnce(40), "one", () => acquireAtOnce(1));
 await compare("`peek`", 301, () => registry.peek(expect));
 
@@ -111,3 +110,6 @@ for (const size of [200, 2_000_000]) {
   const line = Buffer.from(JSON.stringify({ method: "item/agentMessage/delta", params: { delta: "x".repeat(size) } })).toString();
   await compare(`\`executorSent\`, ${size} bytes`, 301, async () => relay.executorSent(line), "`JSON.parse`", async () => JSON.parse(line));
 }
+
+// This comes last, because streaming leaves a large heap, which every later row would show as its own.
+await compare("first `acquire`", 15, () => acquireAtOnce(1), "`node:crypto`, streaming", stream);
