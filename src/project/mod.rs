@@ -239,11 +239,14 @@ struct Candidates {
     broken: Option<Error>,
 }
 
-/// 1.2 starts 1.2.3, but it is another version than 1.23.
+/// 1.2 starts 1.2.3, but it is another version than 1.23. A digit or two would start a commit by chance.
 fn is_prefix_of(wanted: &str, name: &Revision) -> bool {
+    if name.is_commit() {
+        return name.is_abbreviated_by(wanted);
+    }
     let Some(rest) = name.strip_prefix(wanted) else { return false };
     let cuts_number = wanted.ends_with(char::is_numeric) && rest.starts_with(char::is_numeric);
-    name.is_commit() || !cuts_number
+    !cuts_number
 }
 
 fn describe(pin: &Pin) -> String {

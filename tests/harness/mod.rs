@@ -111,6 +111,8 @@ impl World {
         machine.apply_to(&mut command);
         for role in ["AUTHOR", "COMMITTER"] {
             command.env(format!("GIT_{role}_NAME"), "test").env(format!("GIT_{role}_EMAIL"), "test@example.invalid");
+            // With a fixed date, a commit has the same id in every run.
+            command.env(format!("GIT_{role}_DATE"), "2020-01-01T00:00:00Z");
         }
         command
     }

@@ -194,3 +194,19 @@ fn a_bundle_never_overwrites_the_symbols() {
     exported(&world);
     assert_has(&world.fails("export --sign release.key --out both --symbols ./both", 2, "usage"), "same file");
 }
+
+#[test]
+fn a_short_revision_is_not_taken_for_the_start_of_a_pins_commit() {
+    let world = World::new();
+    let commit = world.tiny_sdk();
+    assert_eq!(commit, World::new().tiny_sdk());
+    world.ok("pin --sdk-rev v1 --source upstream");
+    world.ok("keygen release");
+    for digits in 1..4 {
+        let revision = &commit[..digits];
+        world.adopt(revision);
+        world.ok("export --sign release.key --out sdk.tar.zst --fast");
+        world.ok(&format!("--store host --sdk-rev {revision} --from sdk.tar.zst --key release.pub"));
+    }
+    world.fails(&format!("verify sdk.tar.zst --sdk-rev {}", &commit[..4]), 3, "revision-mismatch");
+}
