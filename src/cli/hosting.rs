@@ -29,7 +29,7 @@ fn installed(context: &Context, expect: &Expect) -> Result<Artifact> {
 pub(super) fn verify(context: &Context, project: &Project, args: Verify, report: &mut Report) -> Result<()> {
     let expect = args.expect.resolve(project)?;
     let launch = args.identity.resolve()?;
-    if args.path.is_some() && !expect.vouches_for_manifest() {
+    if args.path.is_some() && !expect.voucher.is_given() {
         context.progress.say("Without --key or --manifest-sha256, this does not check who made it");
     }
     let mut finish = |record, path: &std::path::Path| {

@@ -70,8 +70,8 @@ pub(super) fn install(
         }
         None => {
             let mut expect = expectations.without_revision()?;
-            let root_keys = if repo.is_some() { std::mem::take(&mut expect.keys) } else { Vec::new() };
-            if expect.vouches_for_manifest() {
+            let root_keys = if repo.is_some() { std::mem::take(&mut expect.voucher.keys) } else { Vec::new() };
+            if expect.voucher.is_given() {
                 fail!(Usage, "--key and --manifest-sha256 vouch for a bundle; give it with --from");
             }
             let repository = Named { location: repo, root_keys };

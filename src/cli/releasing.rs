@@ -48,8 +48,10 @@ pub(super) fn export(context: &Context, project: &Project, args: Export, report:
         fail!(Usage, "--out and --symbols name the same file");
     }
     let mut expect = args.expect.resolve(project)?;
-    if expect.platform == Platform::Here && (expect.sha256.is_some() || expect.manifest_sha256.is_some()) {
-        expect.platform = Platform::Any;
+    if expect.content.platform == Platform::Here
+        && (expect.content.sha256.is_some() || expect.voucher.manifest_sha256.is_some())
+    {
+        expect.content.platform = Platform::Any;
     }
     let candidate = context.store.select(&expect)?.ok_or_else(|| absent(context))?;
     let artifact = Arc::new(candidate).verify(Depth::Both)?;

@@ -39,9 +39,10 @@ pub(super) fn run(context: &Context, command: Repo, report: &mut Report) -> Resu
             editor::init(&change.directory, &PrivateKey::read(&root_key)?, &signing(&change)?)?
         }
         Repo::Publish { change, bundles, keys, manifests, pointing } => {
-            let by_key = public_keys(&keys)?.into_iter().map(|key| Expect::new().key(key));
-            let vouchers: Vec<Expect> =
-                by_key.chain(manifests.into_iter().map(|digest| Expect::new().manifest_sha256(digest))).collect();
+            let by_key = public_keys(&keys)?.into_iter().map(|key| Expect::new().key(key).voucher);
+            let vouchers: Vec<_> = by_key
+                .chain(manifests.into_iter().map(|digest| Expect::new().manifest_sha256(digest).voucher))
+                .collect();
             let mut editor = open(&change)?;
             let release = editor.publish(&bundles, &vouchers)?;
             point(editor, release, pointing, report)?

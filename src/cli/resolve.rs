@@ -5,7 +5,7 @@ use crate::{
     Code, Config, Error, Expect, Launch, PublicKey, Result,
     base::error::fail,
     project::Project,
-    verifier::{Platform, manifest::LaunchSettings},
+    verifier::{Content, Platform, Voucher, manifest::LaunchSettings},
 };
 
 pub(super) fn public_keys(paths: &[std::path::PathBuf]) -> Result<Vec<PublicKey>> {
@@ -17,7 +17,10 @@ impl Expectations {
         let Self { sdk_rev: _, sha256, manifest_sha256, keys, require, target } = self;
         let keys = public_keys(keys)?;
         let platform = target.as_ref().map_or(Platform::Here, |target| Platform::Target(target.to_string()));
-        let expect = Expect { sha256: *sha256, manifest_sha256: *manifest_sha256, keys, platform, ..Expect::new() };
+        let expect = Expect {
+            voucher: Voucher { manifest_sha256: *manifest_sha256, keys },
+            content: Content { sha256: *sha256, platform, ..Content::default() },
+        };
         Ok(require.iter().fold(expect, Expect::require))
     }
 
@@ -46,10 +49,9 @@ impl Expectations {
         };
         // A patch that was edited and not pinned again is not in any build.
         project.check_present_patches(&found)?;
-        Ok(Expect {
-            inputs: Some(found.pin.inputs_by_target(self.target.as_ref())?),
-            ..expect.sdk_rev(found.pin.revision.as_str())
-        })
+        let mut expect = expect.sdk_rev(found.pin.revision.as_str());
+        expect.content.inputs = Some(found.pin.inputs_by_target(self.target.as_ref())?);
+        Ok(expect)
     }
 }
 

@@ -2,7 +2,7 @@
 
 use super::{args, difference, output::Report, sides};
 use crate::{
-    Expect, Result,
+    Result,
     author::{
         diff,
         outdated::{Newer, Standing, Surveyor},
@@ -14,6 +14,7 @@ use crate::{
     },
     install::Context,
     project::{PinFile, Project},
+    verifier::Content,
 };
 use serde_json::json;
 use std::collections::BTreeSet;
@@ -31,9 +32,11 @@ pub(super) fn list_pins(context: &Context, project: &Project, report: &mut Repor
                 continue;
             }
         };
-        let expect = pin
-            .inputs_by_target(None)
-            .map(|inputs| Expect { inputs: Some(inputs), ..Expect::new().sdk_rev(&*pin.revision) });
+        let expect = pin.inputs_by_target(None).map(|inputs| Content {
+            inputs: Some(inputs),
+            sdk_rev: Some(pin.revision.to_string()),
+            ..Content::default()
+        });
         let is_installed = expect.is_ok_and(|expect| records.iter().any(|record| record.check(&expect).is_ok()));
         let targets = pin.named_targets();
         let patches: Vec<_> = pin.patch_files().map(|entry| &entry.file).collect();

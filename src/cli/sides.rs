@@ -16,12 +16,12 @@ use crate::{
     source::patch::{MAX_PATCH_BYTES, Patch},
     store::Writer,
     verifier::{
-        Platform, listing,
+        listing,
         manifest::{FileRecord, Manifest, Role},
     },
     verify_directory,
 };
-use std::{io::Read, path::Path};
+use std::{io::Read, path::Path, sync::Arc};
 
 pub(super) fn find(project: &Project, writer: &Writer, wanted: &str) -> Result<Side> {
     let path = Path::new(wanted);
@@ -40,10 +40,11 @@ pub(super) fn find(project: &Project, writer: &Writer, wanted: &str) -> Result<S
     }
     match writer.fitting(wanted) {
         Ok((ids, _)) => {
-            let artifact = writer.verify_installed(
-                &ids[0],
-                &Expect { platform: Platform::Any, accepts_revoked: true, ..Expect::new() },
-            )?;
+            let expect = Expect::new().on_any_platform();
+            let Some(candidate) = writer.store.open_even_if_revoked(&ids[0], &expect)? else {
+                fail!(NotInstalled, "{wanted} was removed");
+            };
+            let artifact = Arc::new(candidate).verify(expect.depth())?;
             of_directory(artifact.path(), &artifact.record().manifest)
         }
         Err(error) if error.code() == Code::NotInstalled => {

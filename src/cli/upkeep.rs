@@ -2,7 +2,7 @@
 
 use super::{args::Expectations, output::Report, resolve::public_keys};
 use crate::{
-    Expect, Result,
+    Result,
     base::{error::fail, wording::list},
     install::{Context, subscription::Subscription},
     project::Project,
@@ -11,6 +11,7 @@ use crate::{
         Writer, gc,
         journal::{self, Event},
     },
+    verifier::Voucher,
 };
 use indicatif::HumanBytes;
 use std::path::PathBuf;
@@ -89,10 +90,10 @@ pub(super) fn switch(
             writer.because_of("rollback").rollback(&expect)?
         }
         Switch::To(wanted) => {
-            let digest = expect.manifest_sha256.or(expect.sha256).map(|digest| digest.to_string());
+            let digest = expect.voucher.manifest_sha256.or(expect.content.sha256).map(|digest| digest.to_string());
             existing(context)?
                 .because_of("use")
-                .use_artifact(&wanted.or(digest).or(expect.sdk_rev.clone()).unwrap_or_default(), &expect)?
+                .use_artifact(&wanted.or(digest).or(expect.content.sdk_rev.clone()).unwrap_or_default(), &expect)?
         }
     };
     report.artifact(artifact.record(), artifact.path());
@@ -123,8 +124,8 @@ pub(super) fn repair(context: &Context, keys: &[PathBuf], report: &mut Report) -
         report.list("refused", &[""; 0]);
         return Ok(());
     }
-    let expect = Expect { keys: public_keys(keys)?, ..Expect::new() };
-    let repaired = Writer::untouched(&context.store, context.progress)?.repair(&expect)?;
+    let voucher = Voucher { keys: public_keys(keys)?, manifest_sha256: None };
+    let repaired = Writer::untouched(&context.store, context.progress)?.repair(&voucher)?;
     report.list("sound", &repaired.sound);
     report.list("refused", &repaired.refused.iter().map(|(id, _)| id).collect::<Vec<_>>());
     let current = context.store.current()?;

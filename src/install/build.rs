@@ -98,7 +98,7 @@ fn build(context: &Context, project: &Project, writer: &Writer, plan: &Plan) -> 
     let scratch = writer.scratch()?;
     let symbols = scratch.path().join("symbols");
     let record = assemble(&builder, &built, &recipe.patches, &staged, &symbols)?;
-    record.check(expect)?;
+    record.check(&expect.content)?;
     let prover = context.prover(writer, &ingredients.sandbox, runner);
     prover.prove(&staged, &record, &pin.launch, &pin.checks, Some(&builder))?;
     if target.is_none() {
@@ -123,17 +123,16 @@ fn expectations(pin: &Pin, target: Option<&Name>, callers: Expect) -> Result<Exp
     let declared = pin.all_capabilities();
     probe::check_provable(declared.iter().copied(), &pin.checks)?;
     let is_declared = |wanted: &str| declared.iter().any(|name| name.as_str() == wanted);
-    if let Some(missing) = callers.capabilities.iter().find(|wanted| !is_declared(wanted)) {
+    if let Some(missing) = callers.content.capabilities.iter().find(|wanted| !is_declared(wanted)) {
         return Err(Error::mismatch(Code::CapabilityMissing, "the pin's capabilities", missing, list(declared)));
     }
     if let Some(target) = target.filter(|target| !platform::is_whole(target)) {
         fail!(Usage, "a build needs a whole Rust target, such as aarch64-unknown-linux-gnu; found {target}");
     }
-    Ok(Expect {
-        inputs: Some(PinnedInputs { by_target: Default::default(), otherwise: Some(inputs) }),
-        platform: target.map_or(Platform::Here, |target| Platform::Target(target.to_string())),
-        ..callers.sdk_rev(pin.label().as_str())
-    })
+    let mut expect = callers.sdk_rev(pin.label().as_str());
+    expect.content.inputs = Some(PinnedInputs { by_target: Default::default(), otherwise: Some(inputs) });
+    expect.content.platform = target.map_or(Platform::Here, |target| Platform::Target(target.to_string()));
+    Ok(expect)
 }
 
 /// Finds an installed build of these inputs. It fails if there are only damaged ones.
@@ -151,8 +150,12 @@ fn reuse(
         let Some(sandbox) = &record.manifest.sandbox else { continue };
         let is_trusted = sandbox.used || accepts_unconfined || project::is_sample(pin);
         // Without a target, a build for one that was asked for by name is another build.
-        let is_for_target = expect.platform != Platform::Here || record.manifest.is_for_default_target();
-        if !is_trusted || !is_for_target || record.manifest.revision != pin.revision || record.check(expect).is_err() {
+        let is_for_target = expect.content.platform != Platform::Here || record.manifest.is_for_default_target();
+        if !is_trusted
+            || !is_for_target
+            || record.manifest.revision != pin.revision
+            || record.check(&expect.content).is_err()
+        {
             continue;
         }
         match writer.verify_installed(&id, expect) {

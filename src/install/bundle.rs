@@ -20,7 +20,7 @@ use std::{io::Read, ops::ControlFlow};
 
 pub(crate) fn install(context: &Context, location: &str, expect: &Expect, when: Use) -> Result<Installed> {
     let shown = redact::urls_in(location);
-    if !expect.vouches_for_manifest() {
+    if !expect.voucher.is_given() {
         fail!(BundleUnvouched, "expected --key or --manifest-sha256 for {shown}, found neither");
     }
     let source = if download::is_url(location) {
@@ -30,9 +30,9 @@ pub(crate) fn install(context: &Context, location: &str, expect: &Expect, when: 
     };
     let writer = context.writer()?.because_of(source);
     let mut expect = expect.clone();
-    if !expect.keys.is_empty() {
-        expect.keys.retain(|key| !writer.store.is_retired(key));
-        if expect.keys.is_empty() {
+    if !expect.voucher.keys.is_empty() {
+        expect.voucher.keys.retain(|key| !writer.store.is_retired(key));
+        if expect.voucher.keys.is_empty() {
             fail!(KeyRetired, "the store's repository has retired that key, so it vouches for nothing new");
         }
     }
@@ -44,11 +44,11 @@ pub(crate) fn install(context: &Context, location: &str, expect: &Expect, when: 
 
 /// Downloads, decompresses, hashes and writes in one pass.
 pub(super) fn install_stream(writer: &Writer, reader: impl Read, expect: &Expect, when: Use) -> Result<Installed> {
-    let mut arrival = Arrival { writer, platform: &expect.platform, state: State::Waiting };
+    let mut arrival = Arrival { writer, platform: &expect.content.platform, state: State::Waiting };
     let unpacked = unpack(reader, expect, &mut arrival)?;
     let mut writer = writer.clone();
     writer.cause.signed_by =
-        expect.keys.iter().filter(|key| unpacked.is_signed_by(key)).map(PublicKey::fingerprint).collect();
+        expect.voucher.keys.iter().filter(|key| unpacked.is_signed_by(key)).map(PublicKey::fingerprint).collect();
     let Unpacked { record, manifest, signatures, .. } = unpacked;
     let directory = match arrival.state {
         State::Installed(artifact) => {

@@ -6,7 +6,7 @@ use crate::{
     outside::archive::Metered,
     release::{delta, repository::index::Bundle},
     store::{Staged, Use, Writer},
-    verifier::{Vouched, manifest::MANIFEST, store::ArtifactId},
+    verifier::{Vouched, Voucher, manifest::MANIFEST, store::ArtifactId},
 };
 use std::{cell::Cell, io::Read};
 
@@ -21,7 +21,8 @@ pub(super) fn install(
 ) -> Result<Installed> {
     let keys = release_keys(connection);
     let writer = on_behalf_of(writer, connection, release);
-    let expect = Expect { manifest_sha256: Some(bundle.manifest_sha256), keys, ..callers.clone() };
+    let voucher = Voucher { manifest_sha256: Some(bundle.manifest_sha256), keys };
+    let expect = Expect { voucher, content: callers.content.clone() };
     let fetch = Fetch { writer: &writer, connection, bundle, expect: &expect, when };
     let installed = fetch.by_the_cheapest_way().map_err(|error| match error.code() {
         // The metadata vouched for the repository, and this only says that it can't be reached.
@@ -85,7 +86,7 @@ impl Fetch<'_> {
     fn already_installed(&self) -> Result<Option<Installed>> {
         let id = ArtifactId::new(self.bundle.sha256, self.bundle.manifest_sha256);
         let Some(artifact) = self.writer.sound_copy(&id, self.bundle.manifest_sha256) else { return Ok(None) };
-        artifact.record().check(self.expect)?;
+        artifact.record().check(&self.expect.content)?;
         self.writer.add_signatures(&artifact, &self.signatures())?;
         self.writer.publish_again(&artifact, self.when)?;
         Ok(Some(Installed::of(&artifact)))
@@ -116,8 +117,8 @@ impl Fetch<'_> {
 
     fn apply(&self, delta: &mut dyn Read, base: &Artifact) -> Result<(Staged, Vouched)> {
         let (mut reader, manifest) = delta::Reader::open(delta)?;
-        let record = Vouched::from_bytes(&manifest, self.signatures().into_iter().map(Ok), self.expect)?;
-        record.check(self.expect)?;
+        let record = Vouched::from_bytes(&manifest, self.signatures().into_iter().map(Ok), &self.expect.voucher)?;
+        record.check(&self.expect.content)?;
         let staged = Staged::new(self.writer.scratch()?)?;
         let old = delta::Files { manifest: &base.record().manifest, directory: base.path() };
         for file in &record.manifest.files {

@@ -48,11 +48,12 @@ pub(super) fn find(
 }
 
 fn fits(bundle: &Bundle, inputs: Sha256, expect: &Expect) -> bool {
-    let is_for_target = match &expect.platform {
+    let is_for_target = match &expect.content.platform {
         Platform::Target(target) => *target == bundle.target,
         _ => bundle.target == platform::usual_target(),
     };
-    let has_checksum = expect.sha256.is_none_or(|wanted| wanted == bundle.sha256);
-    let is_named = expect.sdk_rev.as_ref().is_some_and(|wanted| bundle.sdk_rev.is_named(bundle.tag.as_ref(), wanted));
+    let has_checksum = expect.content.sha256.is_none_or(|wanted| wanted == bundle.sha256);
+    let is_named =
+        expect.content.sdk_rev.as_ref().is_some_and(|wanted| bundle.sdk_rev.is_named(bundle.tag.as_ref(), wanted));
     bundle.inputs == Some(inputs) && is_for_target && has_checksum && is_named
 }

@@ -2,12 +2,12 @@
 
 use super::{Context, assemble, ingredients::Ingredients};
 use crate::{
-    Code, Error, Expect, Result,
+    Code, Error, Result,
     base::{error::fail, names::Name, wording::list},
     compile::Builder,
     project::Project,
     store::Staged,
-    verifier::{Record, manifest::MANIFEST},
+    verifier::{Content, Record, manifest::MANIFEST},
 };
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -20,9 +20,9 @@ pub(crate) fn rebuild(context: &Context, project: &Project, original: &Record) -
     recipe.file.pin.tag = original.manifest.tag.clone();
     let target: Name = original.manifest.target.parse()?;
     let pin = recipe.pin();
-    original.check(&Expect {
+    original.check(&Content {
         inputs: Some(pin.inputs_by_target(recorded.target_was_named.then_some(&target))?),
-        ..Expect::new()
+        ..Content::default()
     })?;
     let target = (recorded.target_was_named || pin.named_targets().contains(&target)).then_some(&target);
     let recipe = recipe.for_target(target);

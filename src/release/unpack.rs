@@ -227,7 +227,7 @@ impl Head {
             fail!(FileMissing, "expected {MANIFEST} first, found {reached}")
         };
         provenance::check_release(
-            Vouched::from_bytes(manifest, self.signatures().map(Ok), expect),
+            Vouched::from_bytes(manifest, self.signatures().map(Ok), &expect.voucher),
             self.get(PROVENANCE),
             expect,
         )

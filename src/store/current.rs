@@ -11,7 +11,7 @@ use crate::{
         wording::list,
     },
     verifier::{
-        Platform, Record,
+        Record,
         manifest::Manifest,
         store::{ARTIFACTS, ArtifactId, CURRENT, FIRST_INSTALL, History},
     },
@@ -90,7 +90,7 @@ impl Writer<'_> {
         if !id.fits(None, Some(manifest)) {
             return None;
         }
-        let same = Expect { platform: Platform::Any, ..Expect::new().manifest_sha256(manifest) };
+        let same = Expect::new().manifest_sha256(manifest).on_any_platform();
         self.verify_installed(id, &same).ok()
     }
 
@@ -112,7 +112,8 @@ impl Writer<'_> {
             self.progress.say(&format!("{} artifacts fit {wanted}; taking the most recent that will do. Their manifest digests tell them apart.", ids.len()));
         }
         // A checksum that the caller names is computed, as it is for `verify --sha256`.
-        let expect = Expect { sha256: expect.sha256.or(checksum), ..expect.clone() };
+        let mut expect = expect.clone();
+        expect.content.sha256 = expect.content.sha256.or(checksum);
         let will_do = |id: &&ArtifactId| self.store.open(id, &expect).is_ok();
         let artifact = self.verify_installed(ids.iter().find(will_do).unwrap_or(&ids[0]), &expect)?;
         self.make_current(&artifact)?;

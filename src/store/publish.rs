@@ -9,7 +9,7 @@ use crate::{
         platform,
     },
     verifier::{
-        Platform, Record,
+        Record,
         store::{ARTIFACTS, ArtifactId, FIRST_INSTALL, WAITING},
     },
 };
@@ -47,7 +47,7 @@ impl Writer<'_> {
             sync(self.store.path())?;
         }
         if if_found(fs_err::symlink_metadata(&target))?.is_some_and(|found| found.is_dir() && mend::is_ours(&found)) {
-            let was_sound = self.verify_installed(&id, &Expect { platform: Platform::Any, ..Expect::new() }).is_ok();
+            let was_sound = self.verify_installed(&id, &Expect::new().on_any_platform()).is_ok();
             mend::mend(staged.path(), &target)?;
             if !was_sound {
                 self.note(journal::INSTALL, Some(record));

@@ -4,10 +4,10 @@
 
 use super::{LOCKS, REPOSITORIES, Writer};
 use crate::{
-    Error, Expect, Result,
+    Error, Result,
     base::files::{self, set_mode},
     verifier::{
-        self, Vouched,
+        self, Vouched, Voucher,
         generation::home::HOME,
         manifest::Manifest,
         store::{ARTIFACTS, ArtifactId, CACHE, REVOKED, STAGING},
@@ -27,12 +27,12 @@ pub(crate) struct Repaired {
 }
 
 impl Writer<'_> {
-    /// `expect` holds the keys or the digest that must vouch for each manifest.
-    pub(crate) fn repair(&self, expect: &Expect) -> Result<Repaired> {
+    /// Each manifest must pass `voucher`.
+    pub(crate) fn repair(&self, voucher: &Voucher) -> Result<Repaired> {
         let mut repaired = Repaired { sound: Vec::new(), refused: Vec::new() };
         let mut records = Vec::new();
         for id in self.store.installed()? {
-            match self.hash_whole(&id, expect) {
+            match self.hash_whole(&id, voucher) {
                 Ok(record) => records.push((id, record)),
                 Err(error) => repaired.refused.push((id, error)),
             }
@@ -45,9 +45,9 @@ impl Writer<'_> {
         Ok(repaired)
     }
 
-    fn hash_whole(&self, id: &ArtifactId, expect: &Expect) -> Result<Vouched> {
+    fn hash_whole(&self, id: &ArtifactId, voucher: &Voucher) -> Result<Vouched> {
         let directory = self.store.artifact_path(id);
-        let record = Vouched::read(&directory, expect)?;
+        let record = Vouched::read(&directory, voucher)?;
         id.check_names(&record, &directory)?;
         verifier::check_content(&directory, &record.manifest)?;
         Ok(record)

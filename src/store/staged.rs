@@ -108,7 +108,7 @@ impl Staged {
         let Some(hold) = Hold::take(&self.directory, std::time::Duration::default)? else {
             fail!(FileMissing, "the staged artifact is gone")
         };
-        let candidate = Candidate::new(self.directory.clone(), Vouched::read(&self.directory, &expect)?, hold);
+        let candidate = Candidate::new(self.directory.clone(), Vouched::read(&self.directory, &expect.voucher)?, hold);
         Arc::new(candidate).verify(expect.depth()).map(drop)
     }
 

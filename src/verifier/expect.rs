@@ -12,16 +12,32 @@ use std::collections::BTreeMap;
 #[derive(Clone, Debug, Default, PartialEq)]
 #[must_use]
 pub struct Expect {
-    pub(crate) sha256: Option<Sha256>,
+    pub(crate) voucher: Voucher,
+    pub(crate) content: Content,
+}
+
+/// What a manifest's bytes must pass before they are parsed. The default lets any pass.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub(crate) struct Voucher {
     pub(crate) manifest_sha256: Option<Sha256>,
     pub(crate) keys: Vec<PublicKey>,
+}
+
+impl Voucher {
+    pub(crate) fn is_given(&self) -> bool {
+        self.manifest_sha256.is_some() || !self.keys.is_empty()
+    }
+}
+
+/// What a manifest must say.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub(crate) struct Content {
+    pub(crate) sha256: Option<Sha256>,
     pub(crate) sdk_rev: Option<String>,
     pub(crate) capabilities: Vec<String>,
     /// The inputs of the project's pin for `sdk_rev`, where it has one.
     pub(crate) inputs: Option<PinnedInputs>,
     pub(crate) platform: Platform,
-    /// For a caller that only looks at it.
-    pub(crate) accepts_revoked: bool,
 }
 
 /// Which artifacts of a store are meant.
@@ -50,42 +66,45 @@ impl Expect {
 
     /// The main executable's checksum. It selects among the installed artifacts.
     pub fn sha256(mut self, checksum: Sha256) -> Self {
-        self.sha256 = Some(checksum);
+        self.content.sha256 = Some(checksum);
         self
     }
 
     /// The digest of the manifest's exact bytes. It selects among the installed artifacts.
     pub fn manifest_sha256(mut self, digest: Sha256) -> Self {
-        self.manifest_sha256 = Some(digest);
+        self.voucher.manifest_sha256 = Some(digest);
         self
     }
 
     /// A key that may have signed the manifest. Of several, any one will do.
     pub fn key(mut self, key: PublicKey) -> Self {
-        self.keys.push(key);
+        self.voucher.keys.push(key);
         self
     }
 
     /// The SDK's revision, the tag that it was pinned by, or four or more digits of its commit.
     /// It selects among the installed artifacts, the most recently current first.
     pub fn sdk_rev(mut self, revision: impl AsRef<str>) -> Self {
-        self.sdk_rev = Some(revision.as_ref().trim().to_owned());
+        self.content.sdk_rev = Some(revision.as_ref().trim().to_owned());
         self
     }
 
     /// A capability that the artifact must have been shown to have.
     pub fn require(mut self, capability: impl AsRef<str>) -> Self {
-        self.capabilities.push(capability.as_ref().trim().to_owned());
+        self.content.capabilities.push(capability.as_ref().trim().to_owned());
         self
     }
 
     /// A digest or a revision names something that must be there. A key or a capability only says what would do.
     pub(crate) fn names_an_artifact(&self) -> bool {
-        self.sha256.is_some() || self.manifest_sha256.is_some() || self.sdk_rev.is_some()
+        self.content.sha256.is_some() || self.voucher.manifest_sha256.is_some() || self.content.sdk_rev.is_some()
     }
 
-    pub(crate) fn vouches_for_manifest(&self) -> bool {
-        self.manifest_sha256.is_some() || !self.keys.is_empty()
+    /// The same, of an artifact for whatever platform.
+    #[cfg(feature = "cli")]
+    pub(crate) fn on_any_platform(mut self) -> Self {
+        self.content.platform = Platform::Any;
+        self
     }
 
     /// Which digests must be computed.
@@ -94,6 +113,6 @@ impl Expect {
     /// caller vouches for the manifest, or asks only about damage. A checksum alone says nothing of
     /// the manifest, so the executable's SHA-256 must then be computed from its bytes.
     pub(crate) fn depth(&self) -> Depth {
-        if self.sha256.is_some() && !self.vouches_for_manifest() { Depth::Checksum } else { Depth::Blake3 }
+        if self.content.sha256.is_some() && !self.voucher.is_given() { Depth::Checksum } else { Depth::Blake3 }
     }
 }

@@ -21,7 +21,7 @@ pub(crate) mod store;
 pub use artifact::Artifact;
 pub(crate) use artifact::Candidate;
 pub use expect::Expect;
-pub(crate) use expect::{PinnedInputs, Platform};
+pub(crate) use expect::{Content, PinnedInputs, Platform, Voucher};
 pub(crate) use record::{Record, Vouched};
 pub(crate) use seal::Depth;
 pub use seal::Protection;
@@ -55,6 +55,6 @@ pub fn verify_directory(directory: impl AsRef<Path>, expect: &Expect) -> Result<
         fail!(BundleMissing, "{} was removed", given.display());
     };
     let envelope = listing::read_small(&directory, PROVENANCE, provenance::MAX_BYTES)?;
-    let record = provenance::check_release(Vouched::read(&directory, expect), envelope.as_deref(), expect)?;
+    let record = provenance::check_release(Vouched::read(&directory, &expect.voucher), envelope.as_deref(), expect)?;
     Arc::new(Candidate::new(directory, record, hold)).verify(Depth::Both)
 }

@@ -39,7 +39,8 @@ pub(crate) fn check_release(vouched: Result<Vouched>, envelope: Option<&[u8]>, e
     let record = vouched.map_err(|error| {
         // A plain signature can't tell a wrong key from a changed manifest. The envelope names its keys.
         let envelope: Option<Envelope> = envelope.and_then(|bytes| serde_json::from_slice(bytes).ok());
-        match envelope.and_then(|envelope| expect.keys.iter().find(|key| envelope.signature_by(key).is_some())) {
+        match envelope.and_then(|envelope| expect.voucher.keys.iter().find(|key| envelope.signature_by(key).is_some()))
+        {
             Some(key) if error.code() == Code::KeyUntrusted => Error::new(
                 Code::SignatureInvalid,
                 format!("the manifest or its signature changed after key {} signed the release", key.fingerprint()),
@@ -47,7 +48,7 @@ pub(crate) fn check_release(vouched: Result<Vouched>, envelope: Option<&[u8]>, e
             _ => error,
         }
     })?;
-    record.check(expect)?;
+    record.check(&expect.content)?;
     if let Some(envelope) = envelope {
         check(envelope, &record, expect)?;
     }
@@ -61,7 +62,7 @@ fn check(bytes: &[u8], record: &Record, expect: &Expect) -> Result<()> {
     let envelope: Envelope = serde_json::from_slice(bytes).map_err(|error| damaged(&error))?;
     let payload = BASE64_STANDARD.decode(&envelope.payload).map_err(|error| damaged(&error))?;
     let message = signed_bytes(&envelope.payload_type, &payload);
-    for key in &expect.keys {
+    for key in &expect.voucher.keys {
         if envelope.signature_by(key).is_some_and(|signature| !key.has_signed(&message, signature.sig.as_bytes())) {
             fail!(ProvenanceInvalid, "{PROVENANCE} changed after key {} signed it", key.fingerprint());
         }

@@ -1,7 +1,7 @@
 //! Checks on the manifest alone.
 
 use super::{
-    Expect, PinnedInputs, Platform, listing,
+    Content, PinnedInputs, Platform, Voucher, listing,
     manifest::{Inputs, MANIFEST, MAX_MANIFEST_BYTES, Manifest},
     signature,
     signature::MAX_SIGNATURE_BYTES,
@@ -24,14 +24,14 @@ pub(crate) struct Record {
 pub(crate) struct Vouched(Record);
 
 impl Vouched {
-    pub(crate) fn read(directory: &Path, expect: &Expect) -> Result<Self> {
+    pub(crate) fn read(directory: &Path, voucher: &Voucher) -> Result<Self> {
         let read = || {
             let Some(bytes) = listing::read_small(directory, MANIFEST, MAX_MANIFEST_BYTES)? else {
                 fail!(FileMissing, "{MANIFEST} is missing");
             };
             let signatures = signature::file_names()
                 .filter_map(|name| listing::read_small(directory, &name, MAX_SIGNATURE_BYTES).transpose());
-            Self::from_bytes(&bytes, signatures, expect)
+            Self::from_bytes(&bytes, signatures, voucher)
         };
         read().map_err(|error| error.within(directory.display()))
     }
@@ -40,14 +40,14 @@ impl Vouched {
     pub(crate) fn from_bytes(
         bytes: &[u8],
         signatures: impl Iterator<Item = Result<Vec<u8>>>,
-        expect: &Expect,
+        voucher: &Voucher,
     ) -> Result<Self> {
         let sha256 = Sha256::of(bytes);
-        if let Some(expected) = expect.manifest_sha256.filter(|expected| *expected != sha256) {
+        if let Some(expected) = voucher.manifest_sha256.filter(|expected| *expected != sha256) {
             return Err(Error::mismatch(Code::ManifestMismatch, "SHA-256 of the manifest", expected, sha256));
         }
-        if !expect.keys.is_empty() {
-            check_signed(bytes, signatures, &expect.keys)?;
+        if !voucher.keys.is_empty() {
+            check_signed(bytes, signatures, &voucher.keys)?;
         }
         let manifest = Manifest::parse(bytes).map_err(|error| error.within(MANIFEST))?;
         Ok(Self(Record { manifest, sha256 }))
@@ -69,13 +69,12 @@ impl std::ops::Deref for Vouched {
 impl Record {
     /// Reads a manifest with nothing verified, to list it or to choose among several.
     pub(crate) fn read(directory: &Path) -> Result<Self> {
-        Vouched::read(directory, &Expect::new()).map(Vouched::into_record)
+        Vouched::read(directory, &Voucher::default()).map(Vouched::into_record)
     }
 
     /// Compares what the manifest says with what the caller expects.
-    pub(crate) fn check(&self, expect: &Expect) -> Result<()> {
-        let Expect { sha256, manifest_sha256: _, keys: _, sdk_rev, capabilities, inputs, platform, accepts_revoked: _ } =
-            expect;
+    pub(crate) fn check(&self, expected: &Content) -> Result<()> {
+        let Content { sha256, sdk_rev, capabilities, inputs, platform } = expected;
         let manifest = &self.manifest;
         if let Platform::Target(target) = platform
             && !platform::fits(target, &manifest.target)

@@ -18,6 +18,7 @@ use crate::{
         resign::resign,
         unpack::{Nowhere, Unpacked, unpack},
     },
+    verifier::Voucher,
 };
 use jiff::{SignedDuration, Timestamp};
 use std::{
@@ -141,7 +142,7 @@ impl<'a> Editor<'a> {
     }
 
     /// The bundles become the next release, whose number this gives. Each must pass one of `vouchers`.
-    pub(crate) fn publish(&mut self, paths: &[PathBuf], vouchers: &[Expect]) -> Result<u64> {
+    pub(crate) fn publish(&mut self, paths: &[PathBuf], vouchers: &[Voucher]) -> Result<u64> {
         let number = self.index.releases.last().map_or(1, |last| last.release + 1);
         let mut release = Release {
             release: number,
@@ -176,14 +177,14 @@ impl<'a> Editor<'a> {
         warnings.into_iter().for_each(|warning| self.signing.progress.say(&format!("Warning: {warning}")));
     }
 
-    fn vouch(&self, path: &Path, vouchers: &[Expect]) -> Result<Unpacked> {
+    fn vouch(&self, path: &Path, vouchers: &[Voucher]) -> Result<Unpacked> {
         let check = |expect: &Expect| unpack(release::open_file(path)?, expect, &mut Nowhere);
         let mut outcome = check(&Expect::new().key(self.signing.key.public()));
         for voucher in vouchers {
             if voucher.keys.iter().any(|key| self.index.retired_keys.contains(&key.fingerprint())) {
                 fail!(KeyRetired, "a key that --key names was retired");
             }
-            outcome = outcome.or_else(|_| check(voucher));
+            outcome = outcome.or_else(|_| check(&Expect { voucher: voucher.clone(), ..Expect::new() }));
         }
         outcome.map_err(|error| match error.code() {
             Code::KeyUntrusted => {

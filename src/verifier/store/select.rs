@@ -9,7 +9,7 @@ use crate::{
         platform,
         wording::list,
     },
-    verifier::{Candidate, Platform, Record, Vouched, listing},
+    verifier::{Candidate, Content, Platform, Record, Vouched, listing},
 };
 
 /// `gc` can take an artifact between the reading of `current` and the hold.
@@ -29,7 +29,7 @@ impl Store {
     /// `NotInstalled` if nothing fits, `StoreDamaged` if `current` is lost, and otherwise the refusal of the nearest artifact.
     pub(crate) fn select(&self, expect: &Expect) -> Result<Option<Candidate>> {
         self.check_format()?;
-        if let Platform::Target(target) = &expect.platform {
+        if let Platform::Target(target) = &expect.content.platform {
             let none = Error::new(
                 Code::NotInstalled,
                 format!("expected an artifact for {target} in {}, found none", self.path().display()),
@@ -51,13 +51,20 @@ impl Store {
     /// Several artifacts can share a checksum or a revision, and differ in signatures, inputs or capabilities.
     /// `refusal` is that of the first one tried.
     fn open_another(&self, expect: &Expect, refusal: Error) -> Result<Candidate> {
-        if expect.sha256.is_none() && expect.sdk_rev.is_none() && expect.platform == Platform::Here {
+        if expect.content.sha256.is_none()
+            && expect.content.sdk_rev.is_none()
+            && expect.content.platform == Platform::Here
+        {
             return Err(refusal);
         }
-        let selectors = Expect { sdk_rev: expect.sdk_rev.clone(), platform: expect.platform.clone(), ..Expect::new() };
+        let Content { sdk_rev, platform, .. } = expect.content.clone();
+        let selectors = Content { sdk_rev, platform, ..Content::default() };
         let is_meant = |id: &ArtifactId| self.record(id).is_ok_and(|record| record.check(&selectors).is_ok());
         let mut nearest = None;
-        for id in self.by_recency()?.iter().filter(|id| id.fits(expect.sha256, expect.manifest_sha256) && is_meant(id))
+        for id in self
+            .by_recency()?
+            .iter()
+            .filter(|id| id.fits(expect.content.sha256, expect.voucher.manifest_sha256) && is_meant(id))
         {
             match self.open(id, expect) {
                 Ok(Some(candidate)) => return Ok(candidate),
@@ -70,6 +77,13 @@ impl Store {
 
     /// Holds an artifact and checks its manifest. `None` if it is gone.
     pub(crate) fn open(&self, id: &ArtifactId, expect: &Expect) -> Result<Option<Candidate>> {
+        let candidate = self.open_even_if_revoked(id, expect)?;
+        candidate.iter().try_for_each(Candidate::check_not_revoked)?;
+        Ok(candidate)
+    }
+
+    /// For a caller that only looks. A spawn is refused all the same.
+    pub(crate) fn open_even_if_revoked(&self, id: &ArtifactId, expect: &Expect) -> Result<Option<Candidate>> {
         let root = fs_err::canonicalize(self.path())?;
         let artifacts = root.join(ARTIFACTS);
         let directory = artifacts.join(id);
@@ -83,35 +97,35 @@ impl Store {
         };
         let Some(hold) = Hold::take(&directory, patience)? else { return Ok(None) };
         listing::check_directory(&root).and_then(|()| listing::check_directory(&artifacts))?;
-        let record = Vouched::read(&directory, expect)?;
-        if expect.platform == Platform::Here {
+        let record = Vouched::read(&directory, &expect.voucher)?;
+        if expect.content.platform == Platform::Here {
             platform::check_runs_here(&record.manifest.target)?;
         }
-        record.check(expect)?;
-        if !expect.vouches_for_manifest() {
+        record.check(&expect.content)?;
+        if !expect.voucher.is_given() {
             id.check_names(&record, &directory)?;
         }
         let revocation = Self::new(root).revocation_path(record.sha256);
         let mut candidate = Candidate::new(directory, record, hold);
-        candidate.revocation = Some(revocation).filter(|_| !expect.accepts_revoked);
-        candidate.check_not_revoked()?;
+        candidate.revocation = Some(revocation);
         Ok(Some(candidate))
     }
 
     fn choose(&self, expect: &Expect) -> Result<Option<ArtifactId>> {
-        let fits = |id: &ArtifactId| id.fits(expect.sha256, expect.manifest_sha256);
+        let fits = |id: &ArtifactId| id.fits(expect.content.sha256, expect.voucher.manifest_sha256);
         let current = self.current();
         if current.as_ref().is_ok_and(|current| current.as_ref().is_some_and(fits)) {
             return current;
         }
         let installed = self.by_recency()?;
-        if expect.sha256.is_some() || expect.manifest_sha256.is_some() {
+        if expect.content.sha256.is_some() || expect.voucher.manifest_sha256.is_some() {
             // Failing a full match, the nearest one is refused with what was expected and found.
-            let has_checksum = |id: &&ArtifactId| expect.sha256.is_some() && id.fits(expect.sha256, None);
+            let has_checksum =
+                |id: &&ArtifactId| expect.content.sha256.is_some() && id.fits(expect.content.sha256, None);
             if let Some(id) = installed.iter().find(|id| fits(id)).or_else(|| installed.iter().find(has_checksum)) {
                 return Ok(Some(id.clone()));
             }
-            if let Some(checksum) = expect.sha256 {
+            if let Some(checksum) = expect.content.sha256 {
                 fail!(
                     NotInstalled,
                     "checksum {checksum} is not installed in {}; installed: {}",
@@ -141,6 +155,7 @@ impl Store {
         // What was installed for later can be asked for by its revision.
         let has_revision = |id: &ArtifactId| {
             expect
+                .content
                 .sdk_rev
                 .as_ref()
                 .is_some_and(|wanted| self.record(id).is_ok_and(|record| record.manifest.is_named(wanted)))
