@@ -37,9 +37,9 @@ pub(crate) fn install(context: &Context, location: &str, expect: &Expect, when: 
         }
     }
     context.progress.say(&format!("Installing {shown}"));
-    let installed =
-        transfer::read(&writer, location, context.offline, |reader| install_stream(&writer, reader, &expect, when));
-    installed.map_err(|error| if error.to_string().starts_with(&shown) { error } else { error.within(&shown) })
+    let install =
+        |reader: &mut dyn Read| install_stream(&writer, reader, &expect, when).map_err(|error| error.within(&shown));
+    transfer::read(&writer, location, context.offline, install)
 }
 
 /// Downloads, decompresses, hashes and writes in one pass.

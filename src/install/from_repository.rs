@@ -3,7 +3,7 @@
 use super::{Installed, bundle, subscription::Connection, transfer};
 use crate::{
     Artifact, Code, Error, Expect, PublicKey, Result,
-    outside::archive::Metered,
+    outside::{archive::Metered, download},
     release::{delta, repository::index::Bundle},
     store::{Staged, Use, Writer},
     verifier::{Vouched, Voucher, manifest::MANIFEST, store::ArtifactId},
@@ -140,7 +140,8 @@ impl Fetch<'_> {
         let Connection { location, published, .. } = self.connection;
         let (address, length) = published.file(location, name)?;
         let excess = || Error::new(Code::LimitExceeded, "it is longer than the repository's metadata says");
-        let outcome = transfer::read(self.writer, &address, location.offline, |inner| {
+        let outcome = transfer::read(self.writer, &address, location.offline, |body| {
+            let inner = download::as_uploaded(body, length)?;
             consume(&mut Metered { inner, allowance: &Cell::new(length), excess })
         });
         outcome.map_err(|error| error.within(name))

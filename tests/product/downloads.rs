@@ -86,17 +86,20 @@ fn a_proxy_is_used_and_gets_no_token_in_the_clear() {
     assert!(matches!(&proxy.requests()[..], [only] if only.starts_with("get http://releases.invalid/sdk.tar.zst")));
 }
 
-#[test]
 #[cfg(target_os = "linux")]
-fn a_private_authority_is_trusted_through_ssl_cert_file() {
-    let world = World::new();
-    let bundle = exported(&world);
+/// Serves over TLS. The world gets the certificate's authority as `authority.pem`.
+fn secure_server(
+    world: &World,
+    certificate: rcgen::CertificateParams,
+    answer: impl Fn(&str, usize) -> Vec<u8> + Send + 'static,
+) -> Server {
     let mut authority = rcgen::CertificateParams::default();
     authority.is_ca = rcgen::IsCa::Ca(rcgen::BasicConstraints::Unconstrained);
     authority.distinguished_name.push(rcgen::DnType::CommonName, "test authority");
     let authority = rcgen::CertifiedIssuer::self_signed(authority, rcgen::KeyPair::generate().unwrap()).unwrap();
+    world.write("authority.pem", authority.pem());
     let key = rcgen::KeyPair::generate().unwrap();
-    let certificate = rcgen::CertificateParams::new(["127.0.0.1".into()]).unwrap().signed_by(&key, &authority).unwrap();
+    let certificate = certificate.signed_by(&key, &authority).unwrap();
     let key = rustls::pki_types::PrivateKeyDer::Pkcs8(key.serialize_der().into());
     let config = Arc::new(
         rustls::ServerConfig::builder_with_provider(rustls::crypto::aws_lc_rs::default_provider().into())
@@ -107,13 +110,45 @@ fn a_private_authority_is_trusted_through_ssl_cert_file() {
             .unwrap(),
     );
     let secure = move |stream| rustls::StreamOwned::new(rustls::ServerConnection::new(config.clone()).unwrap(), stream);
+    let mut server = Server::wrapped(secure, answer);
+    server.url = server.url.replace("http", "https");
+    server
+}
+
+#[test]
+#[cfg(target_os = "linux")]
+fn a_certificate_that_cannot_be_accepted_gets_its_remedy_and_no_second_try() {
+    let world = World::new();
+    let for_name = |name: &str| rcgen::CertificateParams::new([name.into()]).unwrap();
+    let mut expired = for_name("127.0.0.1");
+    expired.not_after = rcgen::date_time_ymd(2001, 1, 1);
+    world.sh("mkdir none; : > none.pem");
+    for (certificate, trusted, remedy) in [
+        (expired, "authority.pem", "clock"),
+        (for_name("releases.invalid"), "authority.pem", "a name that the certificate lists"),
+        (for_name("127.0.0.1"), "first.pem", "SSL_CERT_FILE"),
+        (for_name("127.0.0.1"), "none.pem", "ca-certificates"),
+    ] {
+        let server = secure_server(&world, certificate, |_, _| response("200 OK", "", b""));
+        world.sh("[ -e first.pem ] || cp authority.pem first.pem");
+        let mut list = world.json(&format!("repo list {}", server.url));
+        assert_has(&fails(list.env("SSL_CERT_FILE", trusted).env("SSL_CERT_DIR", "none"), 1, "network"), remedy);
+        assert!(server.requests().len() <= 1);
+    }
+}
+
+#[test]
+#[cfg(target_os = "linux")]
+fn a_private_authority_is_trusted_through_ssl_cert_file() {
+    let world = World::new();
+    let bundle = exported(&world);
+    let certificate = rcgen::CertificateParams::new(["127.0.0.1".into()]).unwrap();
     let downgrade = format!("location: {}/\r\n", Server::files(&world).url);
-    let server = Server::wrapped(secure, move |head, _| match head.starts_with("get /down") {
+    let server = secure_server(&world, certificate, move |head, _| match head.starts_with("get /down") {
         true => response("302 Found", &downgrade, b""),
         false => response("200 OK", "", &bundle),
     });
-    world.write("authority.pem", authority.pem());
-    let install = |path: &str| world.json(&format!("{INSTALL} {}/{path}", server.url.replace("http", "https")));
+    let install = |path: &str| world.json(&format!("{INSTALL} {}/{path}", server.url));
     fails(&mut install(""), 1, "network");
     succeeds(install("").env("SSL_CERT_FILE", "authority.pem"));
     assert_has(&fails(install("down").env("SSL_CERT_FILE", "authority.pem"), 1, "network"), "less secure");

@@ -147,3 +147,51 @@ fn an_endless_body_ends_with_an_error() {
     world.fails(&format!("{INSTALL} {url}"), 3, "limit-exceeded");
     world.fails("--store host verify", 4, "absent");
 }
+
+#[test]
+fn a_page_in_place_of_a_missing_file_counts_as_missing() {
+    let world = World::new();
+    fleet::init_repository(&world);
+    fleet::publish_revision(&world, "1", "");
+    let large = [b"<html>".as_slice(), &[0xE9; 3 << 20]].concat();
+    for (number, page) in [&b"\n<!doctype html>"[..], b"", b"{\"error\": \"no such key\"}", &large].iter().enumerate() {
+        let (root, page) = (world.path("www"), page.to_vec());
+        let server = Server::start(move |head, _| match file_response(&root, head) {
+            found if found.starts_with(b"HTTP/1.1 200") => found,
+            _ => response("200 OK", "", &page),
+        });
+        let follow = |path: &str| format!("--store {number} update --key root.pub --repo {}{path}", server.url);
+        assert_has(&world.fails(&follow("/elsewhere"), 1, "network"), "a page that is not this file");
+        assert_eq!(world.ok(&follow(""))["release"], 1);
+    }
+}
+
+#[test]
+fn a_repository_that_was_stored_gzipped_is_read() {
+    let world = World::new();
+    fleet::init_repository(&world);
+    let root = world.path("www");
+    let server = Server::start(move |head, _| match std::fs::read(root.join(&head.split(' ').nth(1).unwrap()[1..])) {
+        Ok(file) => response("200 OK", "content-encoding: gzip\r\n", &gzip(&file, 6)),
+        Err(_) => response("404 Not Found", "", b""),
+    });
+    let update = format!("update --key root.pub --repo {}", server.url);
+    fleet::publish_revision(&world, "1", "");
+    assert_eq!(world.ok(&update)["release"], 1);
+    fleet::publish_revision(&world, "2", "");
+    world.sh("rm www/targets/*.tar.zst");
+    assert_eq!(world.ok(&update)["release"], 2);
+
+    world.write("www/metadata/timestamp.json", format!("{{\"signed\"{}", " ".repeat(2 << 20)));
+    world.fails(&update, 3, "limit-exceeded");
+}
+
+#[test]
+fn a_server_that_never_answers_is_asked_twice() {
+    let world = World::new();
+    let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+    let message = world.fails(&format!("repo list http://{}", listener.local_addr().unwrap()), 1, "network");
+    assert_has(&message, "too slow: 0 bytes");
+    listener.set_nonblocking(true).unwrap();
+    assert_eq!(listener.incoming().map_while(Result::ok).count(), 2);
+}

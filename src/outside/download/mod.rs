@@ -1,9 +1,10 @@
 //! An HTTP body as one stream that retries and resumes by itself, and never joins two versions of a file.
 
+mod certificates;
 mod pace;
 mod request;
 
-use super::{redact, token::Token};
+use super::{archive::compression, redact, token::Token};
 use crate::{Code, Error, Result, base::progress::Progress};
 use pace::Pace;
 use request::{Failure, Requester};
@@ -37,6 +38,17 @@ pub(crate) fn again_if_changed<T>(mut attempt: impl FnMut() -> Result<T>) -> Res
         }
     }
     attempt()
+}
+
+/// A file of at most `most` bytes that is no gzip itself. Upload tools store files gzipped, and buckets send them so.
+pub(crate) fn as_uploaded<'a>(body: impl Read + 'a, most: u64) -> io::Result<Box<dyn Read + 'a>> {
+    const GZIP_MAGIC: [u8; 2] = [0x1f, 0x8b];
+    let (start, body) = compression::peek(body, GZIP_MAGIC.len() as u64)?;
+    if start != GZIP_MAGIC {
+        return Ok(Box::new(body));
+    }
+    // gzip can be fed for ever without giving a byte.
+    Ok(Box::new(flate2::read::GzDecoder::new(body.take(2 * most + 4096))))
 }
 
 /// A file that need not exist.
@@ -148,13 +160,24 @@ impl<'a> Download<'a> {
     fn connect(&mut self, code: Code) -> Result<()> {
         while self.response.is_none() {
             let resumes = self.offset > 0 && self.so_far.is_none();
-            let requested = self.requester.get(if resumes { self.offset } else { 0 }, self.validator.as_ref());
+            let requested = self.request(if resumes { self.offset } else { 0 });
             match requested.and_then(|response| self.accept(response)) {
                 Ok(response) => self.response = Some(response),
                 Err(failure) => self.back_off(failure, code)?,
             }
         }
         Ok(())
+    }
+
+    fn request(&mut self, offset: u64) -> Result<Response, Failure> {
+        let started = Instant::now();
+        let requested = self.requester.get(offset, self.validator.as_ref(), self.pace.patience());
+        if requested.is_err()
+            && let Some(too_slow) = self.pace.note(0, started.elapsed())
+        {
+            return Err(Failure { code: Some(Code::Network), ..Failure::last(too_slow) });
+        }
+        requested
     }
 
     fn back_off(&mut self, failure: Failure, code: Code) -> Result<()> {

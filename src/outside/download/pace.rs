@@ -1,9 +1,10 @@
-//! Notices a body that trickles. Only time spent waiting for the server counts, and never the reader's own.
+//! Notices a server that trickles or stays silent. Only time spent waiting for the server counts, and never the reader's own.
 
+use super::request::Patience;
 use std::time::Duration;
 
 /// Longer than one stall, which is tried again.
-const WINDOW: Duration = Duration::from_secs(40);
+const WINDOW: Duration = Patience::Full.lasts().saturating_add(Patience::Short.lasts());
 const MIN_BYTES_IN_WINDOW: u64 = 40_000;
 
 #[derive(Default)]
@@ -15,6 +16,10 @@ pub(super) struct Pace {
 impl Pace {
     pub(super) fn add_delay(&mut self, delay: Duration) {
         self.waited += delay;
+    }
+
+    pub(super) fn patience(&self) -> Patience {
+        if self.waited < Patience::Full.lasts() { Patience::Full } else { Patience::Short }
     }
 
     /// Says what is wrong, once it is too slow.

@@ -1,5 +1,6 @@
 //! One GET, through its redirects.
 
+use super::certificates;
 use crate::{
     Code, Error, Result,
     outside::{
@@ -21,7 +22,23 @@ use std::{
 };
 
 const MAX_REDIRECTS: usize = 10;
-const STALL: Duration = Duration::from_secs(30);
+
+/// How long a server may stay silent before it is asked again.
+#[derive(Clone, Copy)]
+pub(super) enum Patience {
+    Full,
+    /// After one stall, so that the two together last as long as a trickle may.
+    Short,
+}
+
+impl Patience {
+    pub(super) const fn lasts(self) -> Duration {
+        Duration::from_secs(match self {
+            Self::Full => 30,
+            Self::Short => 10,
+        })
+    }
+}
 
 pub(super) struct Failure {
     pub(super) cause: String,
@@ -43,13 +60,25 @@ impl Failure {
         Self { retry_after: Some(Duration::ZERO), ..Self::last(cause) }
     }
 
+    fn with_hint(self, hint: &str) -> Self {
+        Self { hint: Some(hint.into()), ..self }
+    }
+
+    fn unanswered(error: reqwest::Error) -> Self {
+        let error = error.without_url();
+        match certificates::remedy(&error) {
+            Some(remedy) => Self::last(causes(&error)).with_hint(remedy),
+            None => Self::passing(causes(&error)),
+        }
+    }
+
     pub(super) fn changed() -> Self {
         Self { code: Some(Code::DownloadChanged), ..Self::last("the file changed on the server") }
     }
 }
 
 pub(super) struct Requester {
-    client: Client,
+    route: Route,
     pub(super) url: Url,
     token: Option<Token>,
 }
@@ -63,12 +92,18 @@ impl Requester {
             ("http", None) => Route::Plain,
             _ => Route::Secure,
         };
-        let client = client(route)?;
-        Ok(Self { client, url, token })
+        Ok(Self { route, url, token })
     }
 
     /// From `offset` on, if the file is still the one that `validator` names.
-    pub(super) fn get(&self, offset: u64, validator: Option<&HeaderValue>) -> Result<Response, Failure> {
+    pub(super) fn get(
+        &self,
+        offset: u64,
+        validator: Option<&HeaderValue>,
+        patience: Patience,
+    ) -> Result<Response, Failure> {
+        let client =
+            client(self.route, patience).map_err(|error| Failure::last(error.to_string()).with_hint(error.hint()))?;
         let mut url = self.url.clone();
         let mut token = self.token.as_ref();
         for _ in 0..=MAX_REDIRECTS {
@@ -81,7 +116,7 @@ impl Requester {
                 _ = url.set_username("");
                 _ = url.set_password(None);
             }
-            let mut request = self.client.get(url.clone()).header(header::ACCEPT, accepted);
+            let mut request = client.get(url.clone()).header(header::ACCEPT, accepted);
             match secret {
                 Some(secret) => request = request.bearer_auth(secret),
                 // Once a redirect has led away, another origin chooses the addresses.
@@ -93,7 +128,7 @@ impl Requester {
                     request = request.header(header::IF_RANGE, validator);
                 }
             }
-            let response = request.send().map_err(|error| Failure::passing(causes(&error.without_url())))?;
+            let response = request.send().map_err(Failure::unanswered)?;
             let location = response.headers().get(header::LOCATION).filter(|_| response.status().is_redirection());
             let Some(location) = location else { return self.judge(response) };
             url = match url.join(&String::from_utf8_lossy(location.as_bytes())) {
@@ -147,8 +182,8 @@ enum Route {
 }
 
 /// Making one reads the system's certificates, so each kind is made once.
-fn client(route: Route) -> Result<Client> {
-    static CLIENTS: [OnceLock<Result<Client>>; 3] = [const { OnceLock::new() }; 3];
+fn client(route: Route, patience: Patience) -> Result<Client> {
+    static CLIENTS: [[OnceLock<Result<Client>>; 2]; 3] = [const { [const { OnceLock::new() }; 2] }; 3];
     let make = || {
         _ = rustls::crypto::aws_lc_rs::default_provider().install_default();
         let builder = || {
@@ -156,7 +191,7 @@ fn client(route: Route) -> Result<Client> {
             let builder = Client::builder()
                 .user_agent(agent)
                 .redirect(redirect::Policy::none())
-                .timeout(STALL)
+                .timeout(patience.lasts())
                 .dns_resolver(Arc::new(InPlace));
             if route == Route::PlainWithoutProxy { builder.no_proxy() } else { builder }
         };
@@ -165,9 +200,9 @@ fn client(route: Route) -> Result<Client> {
             Err(_) if route != Route::Secure => builder().tls_certs_only([]).build(),
             built => built,
         };
-        built.map_err(|error| Error::new(Code::Network, causes(&error)).caused_by(error))
+        built.map_err(|error| Error::new(Code::Network, causes(&error)).with_hint(certificates::UNKNOWN_AUTHORITY))
     };
-    CLIENTS[route as usize].get_or_init(make).clone()
+    CLIENTS[route as usize][patience as usize].get_or_init(make).clone()
 }
 
 /// In seconds or as a date. A date is measured by the server's own clock, where it tells that.

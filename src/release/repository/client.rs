@@ -6,11 +6,12 @@ use crate::{
     base::{
         error::{fail, if_found},
         input::{self, MIB},
-        progress::Progress,
+        progress::{self, Progress},
         scratch::Scratch,
         wording::list,
     },
     outside::{
+        archive::compression,
         download::{self, Download, Sought},
         redact,
         token::Token,
@@ -119,6 +120,12 @@ impl Trust {
     }
 }
 
+/// Whether a file starts as a role or an index does. Whether it is a sound one is for the signatures to say.
+fn is_metadata(start: &[u8]) -> bool {
+    let has_key = |key: &&str| memchr::memmem::find(start, key.as_bytes()).is_some();
+    start.trim_ascii_start().starts_with(b"{") && ["\"signed\"", "\"releases\""].iter().any(has_key)
+}
+
 impl Location<'_> {
     /// A query, as a signed address has one, stays at the end.
     fn of(&self, path: &str) -> String {
@@ -133,29 +140,47 @@ impl Location<'_> {
     pub(super) fn fetch(&self, path: &str, most: u64) -> Result<Sought<String>> {
         let address = self.of(path);
         let shown = redact::urls_in(&address);
-        let reader: Box<dyn Read> = if !download::is_url(&address) {
-            match if_found(fs_err::File::open(&address))? {
-                Some(file) => Box::new(crate::base::progress::watched(file, |count| self.progress.received(count))),
-                None => {
-                    return Ok(Sought::Missing(
-                        Error::new(Code::Io, format!("{shown} does not exist"))
-                            .with_hint("Check that this is a repository, and a whole one."),
-                    ));
-                }
-            }
-        } else if self.offline {
-            fail!(Offline, "{shown} can't be fetched with --offline");
-        } else {
-            match Download::open_if_found(&address, Token::for_bundle(&address)?, self.progress)? {
-                Sought::Found(download) => Box::new(download),
+        let read = || {
+            let opened = if download::is_url(&address) { self.download(&address, most)? } else { self.open(&address)? };
+            let reader = match opened {
+                Sought::Found(reader) => reader,
                 Sought::Missing(error) => return Ok(Sought::Missing(error)),
+            };
+            match String::from_utf8(input::read_limited(reader, most, &shown)?) {
+                Ok(text) => Ok(Sought::Found(text)),
+                Err(_) => fail!(MetadataInvalid, "{shown} is not text"),
             }
         };
-        let bytes = input::read_limited(reader, most, &shown)
-            .map_err(|error| if error.code() == Code::DownloadCut { error.with_code(Code::Network) } else { error })?;
-        String::from_utf8(bytes)
-            .map(Sought::Found)
-            .map_err(|_| Error::new(Code::MetadataInvalid, format!("{shown} is not text")))
+        read().map_err(|error| if error.code() == Code::DownloadCut { error.with_code(Code::Network) } else { error })
+    }
+
+    fn open(&self, path: &str) -> Result<Sought<Box<dyn Read + '_>>> {
+        let Some(file) = if_found(fs_err::File::open(path))? else {
+            let error = Error::new(Code::Io, format!("{path} does not exist"));
+            return Ok(Sought::Missing(error.with_hint("Check that this is a repository, and a whole one.")));
+        };
+        Ok(Sought::Found(Box::new(progress::watched(file, |count| self.progress.received(count)))))
+    }
+
+    fn download(&self, address: &str, most: u64) -> Result<Sought<Box<dyn Read + '_>>> {
+        let shown = redact::urls_in(address);
+        if self.offline {
+            fail!(Offline, "{shown} can't be fetched with --offline");
+        }
+        let download = match Download::open_if_found(address, Token::for_bundle(address)?, self.progress)? {
+            Sought::Found(download) => download,
+            Sought::Missing(error) => return Ok(Sought::Missing(error)),
+        };
+        let (start, body) = compression::peek(download::as_uploaded(download, most)?, MAX_SMALL_BYTES)?;
+        if is_metadata(&start) {
+            return Ok(Sought::Found(Box::new(body)));
+        }
+        // Static hosts answer with their front page, and status 200, for a file that they lack.
+        let error =
+            Error::new(Code::Network, format!("{shown}: the server answered with a page that is not this file"));
+        Ok(Sought::Missing(
+            error.with_hint("Check the address and the login, and that the whole repository was uploaded."),
+        ))
     }
 
     /// `trust` keeps whatever passed, also if a later file is refused: a new root must never be forgotten.
@@ -170,13 +195,13 @@ impl Location<'_> {
             Err(error) if error.code() == Code::MetadataInvalid && had_cache => self.load_once(trust, expiry, scratch),
             loaded => loaded,
         };
-        loaded.map_err(|error| {
-            if error.to_string().contains(&redact::urls_in(&self.base)) {
-                error
-            } else {
-                error.within(redact::urls_in(&self.base))
-            }
-        })
+        // The other errors name the file that they are about.
+        let is_about_the_whole = |code| {
+            matches!(code, Code::MetadataInvalid | Code::MetadataExpired | Code::MetadataReplayed | Code::FormatUnknown)
+        };
+        loaded.map_err(
+            |error| if is_about_the_whole(error.code()) { error.within(redact::urls_in(&self.base)) } else { error },
+        )
     }
 
     fn load_once(&self, trust: &mut Trust, expiry: ExpirationEnforcement, scratch: &Scratch) -> Result<Published> {
