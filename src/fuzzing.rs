@@ -127,7 +127,7 @@ pub fn executable(bytes: &[u8]) {
     let file = tempfile::NamedTempFile::new().unwrap();
     std::fs::write(&file, bytes).unwrap();
     let binary = Binary::read(file.path()).unwrap();
-    _ = (binary.platform(), binary.is_cut_short(), binary.missing(&[]));
+    _ = (binary.platform(), binary.is_cut_short(), binary.needs(&[]));
 }
 
 /// This also keeps the targets compiling between runs of the fuzzer.

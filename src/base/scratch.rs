@@ -13,6 +13,8 @@ use std::{
     path::{Path, PathBuf},
 };
 
+/// A folder that needs no disk, on Linux.
+pub(crate) const IN_MEMORY: &str = "/dev/shm";
 const PREFIX: &str = "gateway-scratch-";
 
 pub(crate) struct Scratch {
@@ -40,6 +42,23 @@ impl Scratch {
         let parent = fs_err::canonicalize(std::env::temp_dir())?;
         sweep(&parent)?;
         Self::new(&parent)
+    }
+
+    /// For small files that must be written also when a disk is full: in the first of `parents` that has room.
+    pub(crate) fn with_room(parents: &[&Path]) -> Result<Self> {
+        const ROOM: u64 = 40 << 20;
+        let has_room = |parent: &&Path| {
+            rustix::fs::statvfs(*parent).is_ok_and(|disk| disk.f_bavail.saturating_mul(disk.f_frsize) >= ROOM)
+        };
+        let (roomy, tight): (Vec<&Path>, Vec<&Path>) = parents.iter().copied().partition(has_room);
+        let mut made = Err(io::Error::from(io::ErrorKind::NotFound).into());
+        for parent in roomy.into_iter().chain(tight).filter(|parent| parent.is_dir()) {
+            made = sweep(parent).and_then(|()| Self::new(parent));
+            if made.is_ok() {
+                break;
+            }
+        }
+        made
     }
 
     pub(crate) fn path(&self) -> &Path {

@@ -4,7 +4,6 @@ use super::mutex::locked;
 use std::{
     collections::VecDeque,
     io::{ErrorKind, Read},
-    process::ChildStderr,
     sync::{Arc, Mutex, mpsc},
     thread,
     time::Duration,
@@ -20,7 +19,7 @@ pub(crate) struct Stderr {
 }
 
 impl Stderr {
-    pub(crate) fn drain(stream: Option<ChildStderr>, most: usize) -> Self {
+    pub(crate) fn drain(stream: Option<impl Read + Send + 'static>, most: usize) -> Self {
         let (is_open, open) = mpsc::channel();
         let kept: Arc<Mutex<VecDeque<u8>>> = Arc::default();
         let filled = kept.clone();

@@ -11,7 +11,7 @@ use std::{
     process::{Child, ChildStdout, Command, Stdio},
     sync::mpsc::{self, Receiver, RecvTimeoutError, Sender, SyncSender},
     thread,
-    time::{Duration, Instant},
+    time::Instant,
 };
 
 pub(super) const MAX_OUTPUT_BYTES: u64 = 2 << 20;
@@ -70,9 +70,7 @@ impl Pipes {
     }
 
     pub(super) fn wait_for_exit(&mut self, deadline: Instant) {
-        while Instant::now() < deadline && matches!(self.child.try_wait(), Ok(None)) {
-            thread::sleep(Duration::from_millis(1));
-        }
+        _ = process::wait_at_most(&mut self.child, deadline.saturating_duration_since(Instant::now()));
     }
 
     /// Kills what is left. The first call gives the end of its stderr.

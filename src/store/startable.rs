@@ -1,4 +1,4 @@
-//! Nothing becomes current that can't start on this machine. A launch never pays for this check.
+//! Reads from an artifact's headers whether it can start on this machine. A launch never pays for this check.
 
 use crate::{
     Code, Error, Result,
@@ -12,22 +12,27 @@ use std::{
     path::{Path, PathBuf},
 };
 
-const LIBRARY_PATH: &str = "LD_LIBRARY_PATH";
+pub(super) const LIBRARY_PATH: &str = "LD_LIBRARY_PATH";
+
+/// From the launch variables, or else from the caller's.
+pub(super) fn library_path(manifest: &Manifest) -> Vec<PathBuf> {
+    let recorded = manifest.launch.env.iter().find(|(name, _)| name.as_str() == LIBRARY_PATH);
+    let folders = recorded.map(|(_, folders)| OsString::from(folders)).or_else(|| env::var_os(LIBRARY_PATH));
+    folders.iter().flat_map(env::split_paths).collect()
+}
 
 /// Refuses an artifact whose main executable or one beside it can't start. Gives a warning for each other
 /// companion that can't: upstream's packages hold optional tools that need newer systems than the SDK does.
 pub(crate) fn check(directory: &Path, manifest: &Manifest) -> Result<Vec<String>> {
     platform::check_runs_here(&manifest.target)?;
     check_one_platform(directory, manifest)?;
-    let recorded = manifest.launch.env.iter().find(|(name, _)| name.as_str() == LIBRARY_PATH);
-    let library_path = recorded.map(|(_, folders)| OsString::from(folders)).or_else(|| env::var_os(LIBRARY_PATH));
-    let library_path: Vec<PathBuf> = library_path.iter().flat_map(env::split_paths).collect();
+    let library_path = library_path(manifest);
     let mut warnings = Vec::new();
     for file in manifest.files.iter().filter(|file| file.executable) {
         let binary = Binary::read(&directory.join(&file.path))?;
         let finding = if binary.is_cut_short() {
             format!("{} is cut short", file.path)
-        } else if let Some(missing) = binary.missing(&library_path) {
+        } else if let Err(missing) = binary.needs(&library_path) {
             format!("{} needs {missing}, which this machine lacks", file.path)
         } else {
             continue;

@@ -12,12 +12,13 @@ const DEFAULT_FOLDERS: [&str; 4] = ["/lib64", "/usr/lib64", "/lib", "/usr/lib"];
 /// musl's loader is all of these itself.
 const PARTS_OF_MUSL: [&str; 7] = ["libc.", "libpthread.", "librt.", "libm.", "libdl.", "libutil.", "libxnet."];
 
-/// The first thing that `program` would not find.
-pub(super) fn missing(path: &Path, program: &Elf, library_path: &[PathBuf]) -> Option<String> {
-    let loader_path = program.loader.as_ref()?;
+/// The files that `program` would load, or else the first thing that it would not find.
+pub(super) fn find(path: &Path, program: &Elf, library_path: &[PathBuf]) -> Result<Vec<PathBuf>, String> {
+    let Some(loader_path) = &program.loader else { return Ok(Vec::new()) };
     let Some(loader) = Loader::at(loader_path, program.processor, library_path) else {
-        return Some(format!("the loader {loader_path}"));
+        return Err(format!("the loader {loader_path}"));
     };
+    let mut files = vec![loader_path.into()];
     let mut loaded: HashMap<String, Elf> = HashMap::new();
     let mut pending = VecDeque::from([Object { path: path.to_owned(), elf: program.clone(), inherited: Vec::new() }]);
     while let Some(mut object) = pending.pop_front() {
@@ -31,17 +32,18 @@ pub(super) fn missing(path: &Path, program: &Elf, library_path: &[PathBuf]) -> O
             match order.iter().find_map(|folder| library_at(folder.join(&name_with_origin), program.processor)) {
                 Some((path, elf)) => {
                     loaded.insert(name.clone(), elf.clone());
+                    files.push(path.clone());
                     pending.push_back(Object { path, elf, inherited: object.inherited.clone() });
                 }
                 None if order.iter().any(|folder| only_the_loader_knows(folder)) => {}
-                None => return Some(format!("the library {name}")),
+                None => return Err(format!("the library {name}")),
             }
         }
         if let Some(version) = loader.missing_version(&object.elf, &loaded) {
-            return Some(version);
+            return Err(version);
         }
     }
-    None
+    Ok(files)
 }
 
 /// The program, or a library that it loads.

@@ -21,7 +21,7 @@ enum Format {
     Elf(elf::Elf),
     MachO(mach_o::MachO),
     Windows,
-    Script { interpreter: PathBuf },
+    Script { interpreter: PathBuf, argument: PathBuf },
     Unknown,
 }
 
@@ -39,8 +39,10 @@ impl Binary {
         let format = match (start.strip_prefix(b"#!"), FileKind::parse(&data)) {
             (Some(line), _) => {
                 // A carriage return is part of the name for the kernel too.
-                let word = line.split(|byte| b" \t\n".contains(byte)).find(|word| !word.is_empty());
-                Format::Script { interpreter: OsStr::from_bytes(word.unwrap_or_default()).into() }
+                let line = line.split(|byte| *byte == b'\n').next().unwrap_or_default();
+                let mut words = line.split(|byte| b" \t".contains(byte)).filter(|word| !word.is_empty());
+                let mut next = || PathBuf::from(OsStr::from_bytes(words.next().unwrap_or_default()));
+                Format::Script { interpreter: next(), argument: next() }
             }
             (_, Ok(kind @ (FileKind::Elf32 | FileKind::Elf64))) => {
                 elf::read(&data, kind).map_or(Format::Unknown, Format::Elf)
@@ -76,15 +78,24 @@ impl Binary {
         matches!(&self.format, Format::Elf(elf) if elf.is_cut_short)
     }
 
-    /// What it needs to start and this machine lacks, in words. `library_path` is its `LD_LIBRARY_PATH`.
-    pub(crate) fn missing(&self, library_path: &[PathBuf]) -> Option<String> {
+    pub(crate) fn is_script(&self) -> bool {
+        matches!(self.format, Format::Script { .. })
+    }
+
+    /// The files that it is known to load as it starts, or else in words what this machine lacks.
+    /// `library_path` is its `LD_LIBRARY_PATH`.
+    pub(crate) fn needs(&self, library_path: &[PathBuf]) -> Result<Vec<PathBuf>, String> {
         match &self.format {
-            Format::Elf(elf) => libraries::missing(&self.path, elf, library_path),
-            Format::MachO(file) => file.missing(&self.path),
-            Format::Script { interpreter } if interpreter.is_absolute() && !interpreter.exists() => {
-                Some(format!("the interpreter {:?}", interpreter.to_string_lossy()))
+            Format::Elf(elf) => libraries::find(&self.path, elf, library_path),
+            Format::MachO(file) => file.missing(&self.path).map_or(Ok(Vec::new()), Err),
+            Format::Script { interpreter, .. } if interpreter.is_absolute() && !interpreter.exists() => {
+                Err(format!("the interpreter {:?}", interpreter.to_string_lossy()))
             }
-            Format::Script { .. } | Format::Windows | Format::Unknown => None,
+            Format::Script { interpreter, argument } if interpreter.ends_with("env") => {
+                Ok(which::which(argument).into_iter().collect())
+            }
+            Format::Script { interpreter, .. } => Ok(vec![interpreter.clone()]),
+            Format::Windows | Format::Unknown => Ok(Vec::new()),
         }
     }
 }

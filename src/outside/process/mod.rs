@@ -12,9 +12,9 @@ use crate::{Code, Error, Result, base::error::fail};
 use std::{
     io::{self, Read, Write},
     path::{Path, PathBuf},
-    process::{Child, Command, Output, Stdio},
+    process::{Child, Command, ExitStatus, Output, Stdio},
     thread,
-    time::Duration,
+    time::{Duration, Instant},
 };
 
 const TAIL_BYTES: usize = 16 << 10;
@@ -35,6 +35,18 @@ pub(crate) fn spawn(command: &mut Command) -> Result<Child> {
         io::ErrorKind::NotFound => Error::new(Code::ToolMissing, format!("{program} was not found")).caused_by(error),
         _ => Error::from(error).with_code(Code::ToolFailed).within(format!("{program} did not start")),
     })
+}
+
+/// `None` if the child is still running after `patience`.
+pub(crate) fn wait_at_most(child: &mut Child, patience: Duration) -> io::Result<Option<ExitStatus>> {
+    let deadline = Instant::now() + patience;
+    loop {
+        let status = child.try_wait()?;
+        if status.is_some() || Instant::now() >= deadline {
+            return Ok(status);
+        }
+        thread::sleep(Duration::from_millis(1));
+    }
 }
 
 /// Runs a command to its end with `input` as its stdin, whatever its exit status.

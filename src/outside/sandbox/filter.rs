@@ -75,9 +75,18 @@ pub(super) fn drop_privileges() -> io::Result<()> {
 }
 
 pub(super) fn deny_keyrings() -> io::Result<()> {
-    let calls = KEYRINGS.map(|call| (call, Vec::new()));
-    seccompiler::apply_filter(&compile(calls.into(), libc::SECCOMP_RET_ERRNO | libc::ENOSYS as u32)?)
-        .map_err(io::Error::other)
+    refuse(KEYRINGS.map(|call| (call, Vec::new())).into(), libc::ENOSYS)
+}
+
+/// For where there is no network namespace. Only Unix sockets can be made afterwards.
+pub(super) fn deny_network() -> io::Result<()> {
+    let other_family = SeccompCondition::new(0, SeccompCmpArgLen::Dword, SeccompCmpOp::Ne, libc::AF_UNIX as u64);
+    let rule = other_family.and_then(|condition| SeccompRule::new(vec![condition])).map_err(io::Error::other)?;
+    refuse([(libc::SYS_socket, vec![rule]), (libc::SYS_io_uring_setup, Vec::new())].into(), libc::EACCES)
+}
+
+fn refuse(calls: BTreeMap<c_long, Vec<SeccompRule>>, errno: i32) -> io::Result<()> {
+    seccompiler::apply_filter(&compile(calls, libc::SECCOMP_RET_ERRNO | errno as u32)?).map_err(io::Error::other)
 }
 
 /// Hands the broker every call that could reach past Landlock.

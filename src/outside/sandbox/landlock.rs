@@ -31,6 +31,19 @@ pub(super) fn confine<T: Send>(job: &Job, start: impl FnOnce() -> io::Result<T> 
     })
 }
 
+/// Lets this thread, and what it starts, write only where the job says. A kernel without Landlock lets it write on.
+pub(super) fn limit_writes(job: &Job) -> Result<(), RulesetError> {
+    let writing = AccessFs::from_write(NEWEST);
+    Ruleset::default()
+        .handle_access(writing)?
+        .scope(Scope::from_all(NEWEST))?
+        .create()?
+        .add_rules(path_beneath_rules(DEVICES, AccessFs::WriteFile | AccessFs::Truncate))?
+        .add_rules(path_beneath_rules(&job.reach.write, writing))?
+        .restrict_self()
+        .map(drop)
+}
+
 fn rules(job: &Job) -> Result<RulesetCreated, RulesetError> {
     let everything = AccessFs::from_all(NEWEST);
     Ruleset::default()

@@ -13,6 +13,7 @@ mod landlock;
 mod namespaces;
 #[cfg(any(test, not(target_os = "linux")))]
 mod seatbelt;
+pub(crate) mod trial;
 mod view;
 pub(crate) mod warden;
 
@@ -93,6 +94,8 @@ struct Job {
     words: Vec<OsString>,
     env: Vec<(OsString, OsString)>,
     directory: PathBuf,
+    /// A trial has rules of its own, in place of a mechanism.
+    trial: Option<trial::Rules>,
 }
 
 pub(crate) struct Sandbox {
@@ -208,6 +211,7 @@ impl Sandbox {
             words: [command.get_program()].into_iter().chain(command.get_args()).map(OsString::from).collect(),
             env: variables,
             directory: command.get_current_dir().unwrap_or("/".as_ref()).to_owned(),
+            trial: None,
         })
     }
 }

@@ -24,7 +24,9 @@ const TEMPORARY: [&str; 2] = ["/tmp", "/dev/shm"];
 pub(super) fn enter(job: &Job) -> io::Result<Option<Pid>> {
     let binds = Binds::plan(job);
     let is_root = rustix::process::geteuid().is_root();
-    unshare(job.network)?;
+    let mut namespaces = UnshareFlags::NEWNS | UnshareFlags::NEWPID | UnshareFlags::NEWIPC | UnshareFlags::NEWUTS;
+    namespaces.set(UnshareFlags::NEWNET, !job.network);
+    unshare(namespaces)?;
     if let Some(child) = sys::fork()? {
         return Ok(Some(child));
     }
@@ -45,9 +47,13 @@ pub(super) fn enter(job: &Job) -> io::Result<Option<Pid>> {
     Ok(None)
 }
 
-fn unshare(keeps_network: bool) -> io::Result<()> {
-    let mut namespaces = UnshareFlags::NEWNS | UnshareFlags::NEWPID | UnshareFlags::NEWIPC | UnshareFlags::NEWUTS;
-    namespaces.set(UnshareFlags::NEWNET, !keeps_network);
+/// Leaves this process with a loopback of its own, and no other network.
+pub(super) fn leave_network() -> io::Result<()> {
+    unshare(UnshareFlags::NEWNET)?;
+    sys::bring_up_loopback()
+}
+
+fn unshare(namespaces: UnshareFlags) -> io::Result<()> {
     // Root needs no user namespace, and in one it could not reach a toolchain in another user's home.
     if sys::unshare(namespaces).is_ok() {
         return Ok(());

@@ -1,15 +1,15 @@
 //! The process between the installer and a confined command.
 
-use super::{Job, Mechanism};
+use super::{Job, Mechanism, trial};
 use crate::{base::sys, outside::process::Processes};
 use rustix::{
     io::Errno,
     process::{Pid, Signal, WaitOptions, WaitStatus},
 };
 use std::{
+    ffi::OsString,
     io,
     os::unix::process::CommandExt,
-    path::Path,
     process::{Command, Stdio},
     thread,
 };
@@ -27,11 +27,14 @@ pub(crate) fn run() -> io::Result<u8> {
     let job: Job = serde_json::from_str(&line)?;
     #[cfg(target_os = "linux")]
     rustix::process::set_child_subreaper(Some(rustix::process::getpid()))?;
+    if let Some(rules) = &job.trial {
+        return trial::conduct(&job, rules).map(|()| 0);
+    }
     let started = match job.mechanism {
         None => start(&job, &[])?,
         #[cfg(target_os = "linux")]
         Some(Mechanism::Namespaces) => match super::namespaces::enter(&job)? {
-            Some(inner_warden) => return wait_for(inner_warden),
+            Some(inner_warden) => return wait_for(inner_warden).map(as_a_shell_would),
             None => start(&job, &[])?,
         },
         #[cfg(target_os = "linux")]
@@ -43,20 +46,26 @@ pub(crate) fn run() -> io::Result<u8> {
             start(&Job { words, ..job }, &launcher)?
         }
     };
-    started.map_or(Ok(0), supervise)
+    started.map_or(Ok(0), |command| supervise(command).map(as_a_shell_would))
 }
 
-/// Starts the job's command, behind the words of `launcher`. `None` if the job has no command.
-fn start(job: &Job, launcher: &[std::ffi::OsString]) -> io::Result<Option<Pid>> {
+/// The job's command, behind the words of `launcher`. `None` if the job has none.
+pub(super) fn command(job: &Job, launcher: &[OsString]) -> Option<Command> {
     let mut words = launcher.iter().chain(&job.words);
-    let Some(program) = words.next() else { return Ok(None) };
-    let mut command = Command::new(program);
+    let mut command = Command::new(words.next()?);
     command.args(words).envs(job.env.iter().cloned()).current_dir(&job.directory).stdin(Stdio::null()).process_group(0);
-    let named = |error: io::Error| io::Error::other(format!("{} did not start: {error}", Path::new(program).display()));
-    Ok(Some(Pid::from_child(&command.spawn().map_err(named)?)))
+    Some(command)
 }
 
-fn supervise(command: Pid) -> io::Result<u8> {
+fn start(job: &Job, launcher: &[OsString]) -> io::Result<Option<Pid>> {
+    let Some(mut command) = command(job, launcher) else { return Ok(None) };
+    match command.spawn() {
+        Ok(child) => Ok(Some(Pid::from_child(&child))),
+        Err(error) => Err(io::Error::other(format!("{} did not start: {error}", command.get_program().display()))),
+    }
+}
+
+pub(super) fn supervise(command: Pid) -> io::Result<WaitStatus> {
     let end_command = move || {
         _ = rustix::process::kill_process_group(command, Signal::KILL);
         _ = rustix::process::kill_process(command, Signal::KILL);
@@ -74,15 +83,17 @@ fn supervise(command: Pid) -> io::Result<u8> {
     watcher.and(status)
 }
 
+fn as_a_shell_would(status: WaitStatus) -> u8 {
+    status.exit_status().or(status.terminating_signal().map(|signal| 128 + signal)).unwrap_or(1) as u8
+}
+
 /// Orphans that end meanwhile are reaped too.
-fn wait_for(child: Pid) -> io::Result<u8> {
-    let as_a_shell_would =
-        |status: WaitStatus| status.exit_status().or(status.terminating_signal().map(|signal| 128 + signal));
+fn wait_for(child: Pid) -> io::Result<WaitStatus> {
     loop {
         if let Some((ended, status)) = rustix::io::retry_on_intr(|| rustix::process::wait(WaitOptions::empty()))?
             && ended == child
         {
-            return Ok(as_a_shell_would(status).unwrap_or(1) as u8);
+            return Ok(status);
         }
     }
 }

@@ -1,8 +1,20 @@
 //! The host's side of a generation.
 
-use super::Config;
-use crate::{base::names::Variable, verifier::manifest::Manifest};
-use std::{collections::BTreeMap, ffi::OsString, fmt, path::PathBuf};
+use super::{Config, GenerationId};
+use crate::{
+    base::{
+        names::Variable,
+        variables::{ARTIFACT_VARIABLE, GENERATION_VARIABLE},
+    },
+    verifier::{Candidate, manifest::Manifest},
+};
+use std::{
+    collections::BTreeMap,
+    ffi::OsString,
+    fmt,
+    path::{Path, PathBuf},
+    process::Command,
+};
 
 /// How a host runs an artifact. All of it but the home is part of the generation's identity.
 #[derive(Clone, Default)]
@@ -72,6 +84,29 @@ pub(super) struct Resolved {
     pub(super) env: BTreeMap<OsString, OsString>,
     pub(super) home_variable: Variable,
     pub(super) config: Config,
+}
+
+impl Resolved {
+    pub(super) fn set_variables(&self, command: &mut Command, id: GenerationId, artifact: &Candidate, home: &Path) {
+        let manifest = &artifact.record.manifest;
+        command
+            .envs(&self.env)
+            .env(&*self.home_variable, home)
+            .env(GENERATION_VARIABLE, id.to_string())
+            .env(ARTIFACT_VARIABLE, &artifact.directory)
+            .env("GATEWAY_SDK_SHA256", manifest.checksum().to_string())
+            .env("GATEWAY_CAPABILITIES", manifest.capabilities.join(","));
+    }
+}
+
+#[cfg(feature = "cli")]
+impl Candidate {
+    /// Gives `command` the variables of an executor whose host adds none.
+    pub(crate) fn set_variables(&self, command: &mut Command, home: &Path) {
+        let manifest = &self.record.manifest;
+        let launch = Launch::new();
+        launch.resolve(manifest).set_variables(command, launch.identity(manifest), self, home);
+    }
 }
 
 // Variables and configuration hold tokens, and hosts log with `Debug`.

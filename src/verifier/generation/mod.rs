@@ -14,10 +14,7 @@ pub use registry::Registry;
 use super::{listing, manifest::MANIFEST, seal, seal::Seal};
 use crate::{
     Artifact, Code, Error, Protection, Result,
-    base::{
-        platform, sys,
-        variables::{ARTIFACT_VARIABLE, GENERATION_VARIABLE, TOKEN_VARIABLE},
-    },
+    base::{platform, sys, variables::TOKEN_VARIABLE},
 };
 use launch::Resolved;
 use std::{
@@ -218,13 +215,7 @@ impl Generation {
         if seal.protection == Protection::Path {
             self.pass_hold(&mut command)?;
         }
-        command
-            .envs(&launch.env)
-            .env(&*launch.home_variable, home)
-            .env(GENERATION_VARIABLE, id.to_string())
-            .env(ARTIFACT_VARIABLE, artifact.path())
-            .env("GATEWAY_SDK_SHA256", artifact.sha256().to_string())
-            .env("GATEWAY_CAPABILITIES", artifact.capabilities().join(","));
+        launch.set_variables(&mut command, *id, &artifact.candidate, &home);
         start(command).map_err(|error| {
             let (code, cause) = match error.kind() {
                 io::ErrorKind::ExecutableFileBusy => (Code::FileBusy, "another process opened it for writing".into()),
