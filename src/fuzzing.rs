@@ -6,7 +6,7 @@ use crate::{
     project::pin::Pin,
     release::{
         delta::{self, in_memory},
-        repository::index::{Host, Index},
+        repository::index::Index,
         unpack::unpack,
     },
     source::{
@@ -78,8 +78,8 @@ pub fn index(bytes: &[u8]) {
     assert!(Index::parse(&serde_json::to_string(&index).unwrap()).unwrap() == index);
     let revoked = index.revoked_manifests();
     for channel in index.channels.keys() {
-        if let Ok(Some(choice)) = index.choose(channel, &Host { percentile: 50, current: None }) {
-            assert!(!revoked.contains_key(&choice.bundle.manifest_sha256));
+        for (_, release) in index.in_effect(channel) {
+            assert!(release.bundles.iter().all(|bundle| !revoked.contains_key(&bundle.manifest_sha256)));
         }
     }
 }

@@ -140,8 +140,10 @@ codes! {
         "Install a build whose pin declares it.";
     WrongPlatform = "wrong-platform", Refused, "The artifact is for another platform.",
         "Install a build for this platform, or name the other one with --target.";
-    CannotStart = "cannot-start", Refused, "An executable is cut short, or needs a loader, a library or a symbol version that this machine lacks.",
+    CannotStart = "cannot-start", Refused, "An executable is cut short, needs a loader, a library or a symbol version that this machine lacks, or died at its trial.",
         "Get the whole file, install what it names, or build on an older system or for a static target.";
+    Unhealthy = "unhealthy", Refused, "The artifact failed the check that `update --health` gave.",
+        "Read the check's output in the message. Publish a mended release, or give `update` another --health.";
     FileMissing = "file-missing", Refused, "A file that the manifest lists is missing.",
         "Install again to restore the artifact.";
     FileUnlisted = "file-unlisted", Refused, "There is a file that the manifest does not list.",
@@ -189,7 +191,9 @@ codes! {
     MetadataExpired = "metadata-expired", Refused, "The repository's metadata has expired, or this machine's clock is wrong.",
         "Run `gateway-install repo renew` on the repository, or set the clock.";
     MetadataReplayed = "metadata-replayed", Refused, "The repository is older than what this store has already seen.",
-        "Bring the server or its cache up to date. If the repository was made anew, remove `repositories/` from the store.";
+        "Bring the server or its cache up to date. If the repository was restored from a backup, remove `repositories/` from the store, and give --repo and --key again.";
+    RepositoryChanged = "repository-changed", Refused, "The followed address serves another repository under the same root key.",
+        "Put the right repository back. To follow this one, give `update` --new-repository once.";
     MetadataInvalid = "metadata-invalid", Refused, "The repository's metadata is damaged, mixed from two states, or signed by a key that it does not trust.",
         "Try again once an upload has ended, and check who can write to the server.";
     Revoked = "revoked", Refused, "The release was revoked.",

@@ -2,9 +2,9 @@
 
 use super::{
     args::{Exec, Verify},
-    channel::Channel,
     output,
     output::Report,
+    report_fd::ReportFd,
 };
 use crate::{
     Artifact, Code, Error, Expect, Generation, Lookup, Result,
@@ -57,9 +57,9 @@ pub(super) fn verify(context: &Context, project: &Project, args: Verify, report:
 /// Returns only if the executor could not be started. Executors start in users' repositories, whose
 /// `manifests/` is none of ours, so there is a `project` only if the caller named one.
 pub(super) fn exec(context: &Context, project: Option<&Project>, args: Exec) -> Result<()> {
-    let mut channel = Channel::claim(args.report_fd)?;
-    let Err(error) = become_executor(context, project, args, &mut channel);
-    channel.report_failure(&output::error_json(&error));
+    let mut report_fd = ReportFd::claim(args.report_fd)?;
+    let Err(error) = become_executor(context, project, args, &mut report_fd);
+    report_fd.report_failure(&output::error_json(&error));
     Err(error)
 }
 
@@ -67,10 +67,10 @@ fn become_executor(
     context: &Context,
     project: Option<&Project>,
     args: Exec,
-    channel: &mut Channel,
+    report_fd: &mut ReportFd,
 ) -> Result<Infallible> {
     let (generation, report) = prepare(context, project, args)?;
-    generation.become_executor(|| channel.report_unless_exec_fails(&report))
+    generation.become_executor(|| report_fd.report_unless_exec_fails(&report))
 }
 
 /// The verified generation that `args` ask for, and what `--report-fd` says of it.

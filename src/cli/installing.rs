@@ -1,18 +1,13 @@
-//! An install, `adopt` and `update`.
+//! An install, and `adopt`.
 
 use super::{
-    args::{Adopt, Expectations, Update},
+    args::{Adopt, Expectations},
     output::Report,
-    resolve::public_keys,
 };
 use crate::{
     Result,
     base::error::fail,
-    install::{
-        self, Context, Installed, adopt,
-        subscription::Named,
-        update::{self, Mode, Outcome, Updated},
-    },
+    install::{self, Context, Installed, adopt, connection::Named},
     project::Project,
     store::{self, Use},
     verifier::store::ArtifactId,
@@ -30,12 +25,12 @@ fn when_to_use(no_use: bool) -> Use {
     if no_use { Use::Later } else { Use::Now }
 }
 
-fn current(context: &Context) -> Option<ArtifactId> {
+pub(super) fn current(context: &Context) -> Option<ArtifactId> {
     context.store.current().unwrap_or_default()
 }
 
 /// `before` was current when the command began.
-fn show(context: &Context, installed: &Installed, before: Option<ArtifactId>, report: &mut Report) {
+pub(super) fn show(context: &Context, installed: &Installed, before: Option<ArtifactId>, report: &mut Report) {
     let Installed { record, directory, release, .. } = installed;
     report.artifact(record, directory);
     if let Some(release) = release {
@@ -74,7 +69,7 @@ pub(super) fn install(
             if expect.voucher.is_given() {
                 fail!(Usage, "--key and --manifest-sha256 vouch for a bundle; give it with --from");
             }
-            let repository = Named { location: repo, root_keys };
+            let repository = Named { location: repo, root_keys, may_be_new: false };
             let options = install::build::Options {
                 target: expectations.target,
                 from_nothing,
@@ -104,65 +99,5 @@ pub(super) fn adopt(context: &Context, project: &Project, args: Adopt, report: &
     let before = current(context);
     let installed = adopt::adopt(context, project, request, |launch| start.apply_to(launch))?;
     show(context, &installed, before, report);
-    Ok(())
-}
-
-fn tell_of_change(context: &Context, installed: &Installed, before: Option<&ArtifactId>) {
-    let Some(before) = before else { return };
-    if *before == ArtifactId::of(&installed.record) {
-        context.progress.say("Already up to date");
-    } else if let Ok(old) = context.store.record(before)
-        && current(context).as_ref() != Some(before)
-    {
-        context.progress.say(&format!(
-            "Switched from {} to {}",
-            old.manifest.label(),
-            installed.record.manifest.label()
-        ));
-    }
-}
-
-pub(super) fn update(context: &Context, args: Update, report: &mut Report) -> Result<()> {
-    let Update { repo, keys, channel, check, no_use } = args;
-    let before = current(context);
-    let mode = match (check, no_use) {
-        (true, _) => Mode::Check,
-        (false, true) => Mode::Fetch,
-        (false, false) => Mode::Switch,
-    };
-    let request =
-        update::Request { repository: Named { location: repo, root_keys: public_keys(&keys)? }, channel, mode };
-    let Updated { channel, outcome, revoked } = update::update(context, request)?;
-    match outcome {
-        Outcome::Installed(installed) => {
-            tell_of_change(context, &installed, before.as_ref());
-            show(context, &installed, before, report);
-        }
-        Outcome::Offered { release, bundle, is_current } => {
-            report.field("sdk_rev", &bundle.sdk_rev);
-            report.field("version", &bundle.version);
-            report.field("target", &bundle.target);
-            report.field("sha256", bundle.sha256);
-            report.field("manifest_sha256", bundle.manifest_sha256);
-            report.shown_as(
-                "release",
-                format!("{release}, which is {}", if is_current { "current" } else { "not current yet" }),
-                release,
-            );
-            report.set("changed", !is_current);
-        }
-        Outcome::Left { reason, would_go_back } => {
-            context.progress.say(&reason);
-            if let Some(id) = before {
-                report.artifact(&context.store.record(&id)?, &fs_err::canonicalize(context.store.artifact_path(&id))?);
-            }
-            report.set("changed", would_go_back);
-            report.set("reason", reason);
-        }
-    }
-    if let Some(reason) = revoked {
-        report.set("revoked", reason);
-    }
-    report.field("channel", channel);
     Ok(())
 }

@@ -2,7 +2,6 @@
 
 mod args;
 mod authoring;
-mod channel;
 mod difference;
 mod helpers;
 mod hosting;
@@ -10,13 +9,15 @@ mod installing;
 mod output;
 mod relaying;
 mod releasing;
+mod report_fd;
 mod repository;
 mod resolve;
 mod reviewing;
 mod sides;
+mod updating;
 mod upkeep;
 
-use crate::{Code, Error, ErrorKind, Result, Store, base::error::fail, install::Context};
+use crate::{Code, Error, ErrorKind, Result, Store, base::error::fail, install::Context, store::Gate};
 use args::{Arguments, Command};
 use clap::{CommandFactory, FromArgMatches};
 use output::{Report, Terminal};
@@ -67,12 +68,14 @@ fn run(arguments: Arguments, terminal: &Terminal, report: &mut Report) -> Result
     if store.path().to_str().is_none() {
         fail!(Usage, "the store's path {} is not UTF-8, which JSON and cargo both need", store.path().display());
     }
+    let probe_timeout = Duration::from_secs(global.probe_timeout.into());
     let context = Context {
         store,
         offline: global.offline,
         no_sandbox: global.no_sandbox,
         jobs: global.jobs,
-        probe_timeout: Duration::from_secs(global.probe_timeout.into()),
+        probe_timeout,
+        gate: Gate { has_trial: !global.no_trial, health_timeout: probe_timeout },
         progress: terminal,
     };
     let project = &crate::project::Project::at(global.project.as_deref().unwrap_or(Path::new(".")));
@@ -107,7 +110,7 @@ fn run(arguments: Arguments, terminal: &Terminal, report: &mut Report) -> Result
         Some(Command::Rollback { expect }) => {
             upkeep::switch(context, named_project, upkeep::Switch::Back, &expect, report)
         }
-        Some(Command::Update(args)) => installing::update(context, args, report),
+        Some(Command::Update(args)) => updating::update(context, args, report),
         Some(Command::Remove { wanted }) => upkeep::remove(context, wanted.trim(), report),
         Some(Command::Repair { keys }) => upkeep::repair(context, &keys, report),
         Some(Command::Log) => upkeep::log(context, report),

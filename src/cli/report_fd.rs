@@ -7,7 +7,7 @@ use std::{
     io::{self, Seek, SeekFrom, Write},
 };
 
-pub(super) struct Channel {
+pub(super) struct ReportFd {
     /// It closes with the exec.
     file: Option<File>,
     /// The executor writes there too, so the report must be out before it starts.
@@ -16,7 +16,7 @@ pub(super) struct Channel {
     written_at: Option<u64>,
 }
 
-impl Channel {
+impl ReportFd {
     pub(super) fn claim(number: Option<i32>) -> Result<Self> {
         let claim = |number: i32| {
             sys::inherited_file(number)

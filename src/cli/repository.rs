@@ -15,7 +15,7 @@ use crate::{
         repository::{
             client::{Location, Trust},
             editor::{self, Editor, Pointing, Signing},
-            index::Step,
+            index::Offer,
         },
     },
 };
@@ -103,12 +103,17 @@ fn show(context: &Context, address: &str, keys: &[PublicKey], report: &mut Repor
     report.set("releases", &index.releases);
     let mut channels = Vec::new();
     for name in index.channels.keys() {
-        let step = index.latest(name).map(|(step, _)| step);
-        let pointing = step.map_or("every release was revoked".into(), |Step { release, rollout }| {
-            format!("release {release}, for {rollout}% of hosts")
-        });
+        let offers: Vec<Offer> = index.in_effect(name).into_iter().map(|(offer, _)| offer).collect();
+        let describe = |Offer { release, rollout }: &Offer| format!("release {release}, for {rollout}% of hosts");
+        let described: Vec<String> = offers.iter().map(describe).collect();
+        let pointing =
+            if offers.is_empty() { "every release was revoked".into() } else { described.join("; otherwise ") };
         report.line(format!("channel {name}: {pointing}"));
-        channels.push(json!({ "channel": name, "release": step.map(|step| step.release), "rollout": step.map(|step| step.rollout) }));
+        let latest = offers.first();
+        channels.push(json!({
+            "channel": name, "release": latest.map(|offer| offer.release), "rollout": latest.map(|offer| offer.rollout),
+            "otherwise": offers.get(1..).unwrap_or_default(),
+        }));
     }
     report.set("channels", channels);
     for release in &index.releases {

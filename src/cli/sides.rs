@@ -21,7 +21,7 @@ use crate::{
     },
     verify_directory,
 };
-use std::{io::Read, path::Path, sync::Arc};
+use std::{io::Read, path::Path};
 
 pub(super) fn find(project: &Project, writer: &Writer, wanted: &str) -> Result<Side> {
     let path = Path::new(wanted);
@@ -38,13 +38,9 @@ pub(super) fn find(project: &Project, writer: &Writer, wanted: &str) -> Result<S
     if let Some(recipe) = project.committed_recipe(wanted) {
         return Ok(Side::Pin(recipe.into()));
     }
-    match writer.fitting(wanted) {
+    match writer.store.fitting(wanted) {
         Ok((ids, _)) => {
-            let expect = Expect::new().on_any_platform();
-            let Some(candidate) = writer.store.open_even_if_revoked(&ids[0], &expect)? else {
-                fail!(NotInstalled, "{wanted} was removed");
-            };
-            let artifact = Arc::new(candidate).verify(expect.depth())?;
+            let artifact = writer.store.verify_installed(&ids[0], &Expect::new().on_any_platform())?;
             of_directory(artifact.path(), &artifact.record().manifest)
         }
         Err(error) if error.code() == Code::NotInstalled => {

@@ -1,15 +1,16 @@
 //! `status`, `use`, `rollback`, `remove`, `log` and `gc`.
 
-use super::{args::Expectations, output::Report, resolve::public_keys};
+use super::{args::Expectations, output::Report, resolve::public_keys, updating};
 use crate::{
     Result,
     base::{error::fail, wording::list},
-    install::{Context, subscription::Subscription},
+    install::Context,
     project::Project,
     store,
     store::{
         Writer, gc,
-        journal::{self, Event},
+        journal::{self, Event, Journal},
+        remove,
     },
     verifier::Voucher,
 };
@@ -25,12 +26,8 @@ pub(super) fn status(context: &Context, report: &mut Report) -> Result<()> {
         HumanBytes(status.artifact_bytes),
         HumanBytes(status.cache_bytes)
     ));
-    // A damaged record is for `update` to refuse. It must not hide the rest.
-    if let Ok(Some(Subscription { location, channel, .. })) = Subscription::read(&context.store) {
-        report.line(format!("It follows the channel {channel} of {location}"));
-        report.set("repository", location);
-        report.set("channel", channel);
-    }
+    updating::show_subscription(&context.store, report);
+    updating::show_attempts(&context.store, report);
     if status.artifacts.is_empty() {
         report.line("Nothing is installed.");
     }
@@ -87,16 +84,16 @@ pub(super) fn switch(
         Switch::Back => {
             let writer = Writer::open_existing(&context.store, context.progress)?
                 .ok_or_else(|| super::hosting::absent(context))?;
-            writer.because_of("rollback").rollback(&expect)?
+            context.chooser(&writer, "rollback").rollback(&expect)?
         }
         Switch::To(wanted) => {
             let digest = expect.voucher.manifest_sha256.or(expect.content.sha256).map(|digest| digest.to_string());
-            existing(context)?
-                .because_of("use")
+            context
+                .chooser(&existing(context)?, "use")
                 .use_artifact(&wanted.or(digest).or(expect.content.sdk_rev.clone()).unwrap_or_default(), &expect)?
         }
     };
-    report.artifact(artifact.record(), artifact.path());
+    report.artifact(&artifact.record, &artifact.directory);
     Ok(())
 }
 
@@ -108,8 +105,9 @@ fn existing<'a>(context: &Context<'a>) -> Result<Writer<'a>> {
 }
 
 pub(super) fn remove(context: &Context, wanted: &str, report: &mut Report) -> Result<()> {
-    let writer = existing(context)?.because_of("remove");
-    let (id, record) = writer.remove(wanted)?;
+    let writer = existing(context)?;
+    let id = remove::the_one_named(&writer.store, wanted)?;
+    let record = remove::artifact(&writer, &Journal::new(&writer, "remove"), &id)?;
     if let Some(record) = record {
         report.artifact(&record, &writer.store.artifact_path(&id));
     }
@@ -125,7 +123,7 @@ pub(super) fn repair(context: &Context, keys: &[PathBuf], report: &mut Report) -
         return Ok(());
     }
     let voucher = Voucher { keys: public_keys(keys)?, manifest_sha256: None };
-    let repaired = Writer::untouched(&context.store, context.progress)?.repair(&voucher)?;
+    let repaired = store::repair::repair(&Writer::untouched(&context.store, context.progress)?.store, &voucher)?;
     report.list("sound", &repaired.sound);
     report.list("refused", &repaired.refused.iter().map(|(id, _)| id).collect::<Vec<_>>());
     let current = context.store.current()?;
@@ -151,6 +149,7 @@ pub(super) fn log(context: &Context, report: &mut Report) -> Result<()> {
         ));
     }
     report.set("events", events);
+    updating::show_attempts(&context.store, report);
     Ok(())
 }
 

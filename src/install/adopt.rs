@@ -72,7 +72,7 @@ pub(crate) fn adopt(
     let sandbox: Option<Sandbox> =
         if capabilities.is_empty() { None } else { Some(context.sandbox(project, &grants)?) };
 
-    let writer = context.writer()?.because_of(format!("adopt {}", given.display()));
+    let writer = context.writer()?;
     context.progress.say(&format!("Adopting {} files from {}", found.len(), given.display()));
     let staged = Staged::new(writer.scratch()?)?;
     let files = copy_files(found, &staged)?;
@@ -94,8 +94,8 @@ pub(crate) fn adopt(
     if let Some(sandbox) = &sandbox {
         context.prover(&writer, sandbox, &runner).prove(&staged, &record, &launch, &checks, None)?;
     }
-    let directory = writer.publish(staged, &record, when)?;
-    Ok(Installed::at(directory, record))
+    let chooser = context.chooser(&writer, format!("adopt {}", given.display()));
+    Ok(Installed::of(&chooser.install(staged, &record, when)?))
 }
 
 /// What a pin lends to an artifact that it did not build.

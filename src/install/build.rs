@@ -4,14 +4,14 @@
 //! 2. Or take one from a repository.
 //! 3. Or compile it, assemble the artifact, show its capabilities, and publish it.
 
-use super::{Context, Installed, assemble::assemble, ingredients::Ingredients, prebuilt, subscription::Named};
+use super::{Context, Installed, assemble::assemble, connection::Named, ingredients::Ingredients, prebuilt};
 use crate::{
     Code, Error, ErrorKind, Expect, Result,
     base::{error::fail, names::Name, platform, progress::Progress, wording::list},
     compile::{Builder, Request},
     probe, project,
     project::{Project, Recipe, pin::Pin},
-    store::{Staged, Use, Writer},
+    store::{Chooser, Revocations, Staged, Use},
     verifier::{PinnedInputs, Platform},
 };
 
@@ -38,14 +38,15 @@ pub(crate) fn install(
     let recipe = recipe.for_target(target.as_ref());
     let pin = recipe.pin();
     let expect = expectations(pin, target.as_ref(), expect)?;
-    let writer = context.writer()?.because_of(format!("build of {}", pin.label()));
+    let writer = context.writer()?;
+    let chooser = context.chooser(&writer, format!("build of {}", pin.label()));
     let plan = Plan { recipe: &recipe, target: target.as_ref(), runner: &runner, expect: &expect, from_nothing, when };
     if from_nothing {
         let _lock = writer.lock_build(&pin.name)?;
-        return build(context, project, &writer, &plan);
+        return build(context, project, &chooser, &plan);
     }
 
-    let from_store = || reuse(&writer, pin, &expect, context.no_sandbox, when);
+    let from_store = || reuse(&chooser, pin, &expect, context.no_sandbox, when);
     if let Ok(Some(installed)) = from_store() {
         return Ok(installed);
     }
@@ -57,12 +58,12 @@ pub(crate) fn install(
     if let Some(installed) = prebuilt::find(context, &writer, &repository, &pin.inputs()?, &expect, when)? {
         return Ok(installed);
     }
-    build(context, project, &writer, &plan)
+    build(context, project, &chooser, &plan)
 }
 
 /// An installed build that is damaged or revoked counts as none. Any other error would meet a new build too.
 fn pass_over(error: Error, progress: &dyn Progress) -> Result<Option<Installed>> {
-    if error.code() == Code::CannotStart || error.kind() != ErrorKind::Refused {
+    if matches!(error.code(), Code::CannotStart | Code::Unhealthy) || error.kind() != ErrorKind::Refused {
         return Err(error);
     }
     if error.code() == Code::Revoked {
@@ -84,7 +85,8 @@ struct Plan<'a> {
 }
 
 /// The caller holds the SDK's build lock.
-fn build(context: &Context, project: &Project, writer: &Writer, plan: &Plan) -> Result<Installed> {
+fn build(context: &Context, project: &Project, chooser: &Chooser, plan: &Plan) -> Result<Installed> {
+    let writer = chooser.writer;
     let Plan { recipe, target, runner, expect, from_nothing, when } = *plan;
     let pin = recipe.pin();
     let must_run = !pin.capabilities.is_empty() || !pin.checks.is_empty();
@@ -108,8 +110,8 @@ fn build(context: &Context, project: &Project, writer: &Writer, plan: &Plan) -> 
     if pin.build.strip {
         writer.keep_symbols(&symbols, &record)?;
     }
-    let directory = writer.publish(staged, &record, when)?;
-    Ok(Installed { record, directory, compiled: Some(built.compiled), release: None })
+    let artifact = chooser.install(staged, &record, when)?;
+    Ok(Installed { compiled: Some(built.compiled), ..Installed::of(&artifact) })
 }
 
 /// The caller's expectations and the pin's. What no build of this pin could meet is refused at once.
@@ -137,15 +139,17 @@ fn expectations(pin: &Pin, target: Option<&Name>, callers: Expect) -> Result<Exp
 
 /// Finds an installed build of these inputs. It fails if there are only damaged ones.
 fn reuse(
-    writer: &Writer,
+    chooser: &Chooser,
     pin: &Pin,
     expect: &Expect,
     accepts_unconfined: bool,
     when: Use,
 ) -> Result<Option<Installed>> {
+    let store = &chooser.writer.store;
+    let revocations = Revocations::read(store)?;
     let mut outcome = Ok(None);
-    for id in writer.store.by_recency()? {
-        let Ok(record) = writer.store.record(&id) else { continue };
+    for id in store.by_recency()? {
+        let Ok(record) = store.record(&id) else { continue };
         // A build without this record may have reused what a patch had outdated.
         let Some(sandbox) = &record.manifest.sandbox else { continue };
         let is_trusted = sandbox.used || accepts_unconfined || project::is_sample(pin);
@@ -158,11 +162,8 @@ fn reuse(
         {
             continue;
         }
-        match writer.verify_installed(&id, expect) {
-            Ok(artifact) => {
-                writer.publish_again(&artifact, when)?;
-                return Ok(Some(Installed::of(&artifact)));
-            }
+        match revocations.check(store, &record).and_then(|()| store.verify_installed(&id, expect)) {
+            Ok(artifact) => return Ok(Some(Installed::of(&chooser.end_install(artifact.into(), when)?))),
             Err(error) => outcome = Err(error),
         }
     }

@@ -2,14 +2,11 @@
 
 use super::{Context, Installed, transfer};
 use crate::{
-    Artifact, Expect, PublicKey, Result,
+    Code, Expect, PublicKey, Result, Sha256,
     base::{digest::Hashed, error::fail, platform},
-    outside::{
-        download::{self},
-        redact,
-    },
+    outside::{download, redact},
     release::unpack::{Destination, Unpacked, unpack},
-    store::{Staged, Use, Writer},
+    store::{Chooser, Revocations, Sound, Staged, Use, Writer, journal::Journal, shelf, signatures},
     verifier::{
         Platform, Record,
         manifest::{FileRecord, MANIFEST},
@@ -17,6 +14,31 @@ use crate::{
     },
 };
 use std::{io::Read, ops::ControlFlow};
+
+/// An artifact that has passed its checks, and is yet to be installed.
+pub(super) enum Received {
+    /// The store has it already, perhaps without these signatures.
+    Known(Sound, Vec<Vec<u8>>),
+    Staged(Staged, Box<Record>),
+}
+
+impl Received {
+    /// Installs it, and leaves `current` alone.
+    pub(super) fn shelve(self, writer: &Writer, journal: &Journal) -> Result<Sound> {
+        match self {
+            Self::Known(artifact, offered) => signatures::add(writer, journal, &artifact, &offered).map(|()| artifact),
+            Self::Staged(staged, record) => shelf::put(writer, journal, staged, &record),
+        }
+    }
+
+    pub(super) fn install(self, chooser: &Chooser, when: Use) -> Result<Installed> {
+        let artifact = match self {
+            Self::Staged(staged, record) => chooser.install(staged, &record, when)?,
+            known => chooser.end_install(known.shelve(chooser.writer, &chooser.journal)?, when)?,
+        };
+        Ok(Installed::of(&artifact))
+    }
+}
 
 pub(crate) fn install(context: &Context, location: &str, expect: &Expect, when: Use) -> Result<Installed> {
     let shown = redact::urls_in(location);
@@ -28,42 +50,46 @@ pub(crate) fn install(context: &Context, location: &str, expect: &Expect, when: 
     } else {
         std::path::absolute(location)?.display().to_string()
     };
-    let writer = context.writer()?.because_of(source);
+    let writer = context.writer()?;
     let mut expect = expect.clone();
     if !expect.voucher.keys.is_empty() {
-        expect.voucher.keys.retain(|key| !writer.store.is_retired(key));
+        let revocations = Revocations::read(&writer.store)?;
+        expect.voucher.keys.retain(|key| !revocations.is_retired(key));
         if expect.voucher.keys.is_empty() {
             fail!(KeyRetired, "the store's repository has retired that key, so it vouches for nothing new");
         }
     }
     context.progress.say(&format!("Installing {shown}"));
-    let install =
-        |reader: &mut dyn Read| install_stream(&writer, reader, &expect, when).map_err(|error| error.within(&shown));
-    transfer::read(&writer, location, context.offline, install)
+    let receive_named = |reader: &mut dyn Read| {
+        receive(&writer, reader, &expect).map_err(|error| match error.code() {
+            // A download names its address itself.
+            Code::Network | Code::DownloadCut | Code::DownloadChanged => error,
+            _ => error.within(&shown),
+        })
+    };
+    let (received, signed_by) = transfer::read(&writer, location, context.offline, receive_named)?;
+    let mut chooser = context.chooser(&writer, source);
+    chooser.journal.cause.signed_by = signed_by;
+    received.install(&chooser, when)
 }
 
-/// Downloads, decompresses, hashes and writes in one pass.
-pub(super) fn install_stream(writer: &Writer, reader: impl Read, expect: &Expect, when: Use) -> Result<Installed> {
+/// Downloads, decompresses, hashes and writes in one pass. Gives the fingerprints of the keys that signed it too.
+pub(super) fn receive(writer: &Writer, reader: impl Read, expect: &Expect) -> Result<(Received, Vec<Sha256>)> {
     let mut arrival = Arrival { writer, platform: &expect.content.platform, state: State::Waiting };
     let unpacked = unpack(reader, expect, &mut arrival)?;
-    let mut writer = writer.clone();
-    writer.cause.signed_by =
+    let signed_by =
         expect.voucher.keys.iter().filter(|key| unpacked.is_signed_by(key)).map(PublicKey::fingerprint).collect();
     let Unpacked { record, manifest, signatures, .. } = unpacked;
-    let directory = match arrival.state {
-        State::Installed(artifact) => {
-            writer.add_signatures(&artifact, &signatures)?;
-            writer.publish_again(&artifact, when)?;
-            artifact.path().to_owned()
-        }
+    let received = match arrival.state {
+        State::Installed(artifact) => Received::Known(artifact, signatures),
         State::Staging(staged) => {
             staged.write_small(MANIFEST, &manifest)?;
             staged.write_signatures(&signatures)?;
-            writer.publish(staged, &record, when)?
+            Received::Staged(staged, record.into())
         }
         State::Waiting => unreachable!("every manifest lists a file"),
     };
-    Ok(Installed::at(directory, record))
+    Ok((received, signed_by))
 }
 
 struct Arrival<'a> {
@@ -76,7 +102,7 @@ enum State {
     /// For the manifest.
     Waiting,
     /// The store has this very artifact, and it is sound. So no file is read, and nothing is written.
-    Installed(Artifact),
+    Installed(Sound),
     Staging(Staged),
 }
 
@@ -85,9 +111,10 @@ impl Destination for Arrival<'_> {
         if *self.platform == Platform::Here {
             platform::check_runs_here(&record.manifest.target)?;
         }
-        self.writer.store.check_not_revoked(record)?;
-        if let Some(artifact) = self.writer.sound_copy(&ArtifactId::of(record), record.sha256) {
-            self.state = State::Installed(artifact);
+        let store = &self.writer.store;
+        Revocations::read(store)?.check(store, record)?;
+        if let Some(artifact) = store.sound_copy(&ArtifactId::of(record), record.sha256) {
+            self.state = State::Installed(artifact.into());
             return Ok(ControlFlow::Break(()));
         }
         self.state = State::Staging(Staged::new(self.writer.scratch()?)?);

@@ -1,86 +1,56 @@
-//! Which repository a store follows, and what it has seen of each.
+//! Reading a repository on behalf of a store, which remembers what it has seen of each.
 
 use crate::{
-    Code, Error, PublicKey, Result, Sha256, Store,
+    Code, Error, PublicKey, Result, Sha256,
     base::{
-        error::{fail, if_found},
-        names::Name,
+        error::fail,
+        scratch::{IN_MEMORY, Scratch},
     },
     outside::{download, redact},
     release::repository::client::{Location, Published, Trust},
-    store::{REPOSITORIES, Writer},
+    store::{REPOSITORIES, Revocations, Subscription, Writer, journal::Journal, own_json},
 };
-use serde::{Deserialize, Serialize, de::DeserializeOwned};
 use tough::ExpirationEnforcement;
-
-const SUBSCRIPTION: &str = "subscription.json";
-pub(crate) const DEFAULT_CHANNEL: &str = "stable";
-const HOST_ID: &str = "host-id";
 
 /// A repository as the command line names it.
 #[derive(Default)]
 pub(crate) struct Named {
     pub(crate) location: Option<String>,
     pub(crate) root_keys: Vec<PublicKey>,
-}
-
-#[derive(Clone, PartialEq, Serialize, Deserialize)]
-pub(crate) struct Subscription {
-    pub(crate) location: String,
-    /// The digest of the repository's first root.
-    pub(super) repository: Sha256,
-    pub(crate) channel: Name,
-    pub(super) applied: Option<Applied>,
-}
-
-/// What `update` last made current.
-#[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
-pub(super) struct Applied {
-    /// The furthest of the channel's steps that this store has reached.
-    pub(super) step: usize,
-    pub(super) manifest_sha256: Sha256,
+    /// Whether the followed address may serve another repository than it did.
+    pub(crate) may_be_new: bool,
 }
 
 pub(super) struct Connection<'a> {
     pub(super) location: Location<'a>,
     pub(super) repository: Sha256,
     pub(super) published: Published,
+    /// Those that neither the repository nor the store knows to be retired. There is at least one.
+    pub(super) release_keys: Vec<PublicKey>,
+    /// Why the store could not remember this reading. That must not keep a revocation from it.
+    pub(super) unsaved: Option<Error>,
 }
 
-/// A damaged file is not passed over: that would forget what protects the store from a replay.
-fn read<T: DeserializeOwned>(store: &Store, name: &str) -> Result<Option<T>> {
-    let path = store.path().join(name);
-    let damaged = |error| {
-        Error::new(Code::StoreDamaged, format!("{}: {error}", path.display()))
-            .with_hint("Remove it, and run `update` with --repo and --key.")
-    };
-    if_found(fs_err::read(&path))?
-        .map(|bytes| serde_json::from_slice(crate::base::input::without_bom(&bytes)).map_err(damaged))
-        .transpose()
+/// Which repository an address is taken to serve.
+struct Known {
+    repository: Sha256,
+    trust: Trust,
+    /// Whether its first root was read just now.
+    is_confirmed: bool,
 }
 
-impl Subscription {
-    /// What `followed` says counts only while the repository, and then the channel, stay the same.
-    pub(super) fn to(connection: &Connection, channel: Option<Name>, followed: Option<&Self>) -> Result<Self> {
-        let followed = followed.filter(|followed| followed.repository == connection.repository);
-        let channel = match (channel, followed) {
-            (Some(named), _) => named,
-            (None, Some(followed)) => followed.channel.clone(),
-            (None, None) => DEFAULT_CHANNEL.parse()?,
-        };
-        let applied = followed.filter(|followed| followed.channel == channel).and_then(|followed| followed.applied);
-        Ok(Self { location: connection.address(), repository: connection.repository, channel, applied })
-    }
-
-    pub(crate) fn read(store: &Store) -> Result<Option<Self>> {
-        read(store, SUBSCRIPTION)
-    }
-
-    pub(super) fn write(&self, writer: &Writer) -> Result<()> {
-        if Self::read(&writer.store)?.as_ref() == Some(self) {
-            return Ok(());
+impl Named {
+    pub(super) fn address(&self, followed: Option<&Subscription>) -> Result<String> {
+        match (self.location.as_deref().map(str::trim), followed) {
+            (Some(address), _) if download::is_url(address) => Ok(address.to_owned()),
+            (Some(path), _) => {
+                let url = reqwest::Url::parse(path).ok().filter(|url| url.scheme() == "file");
+                let from_url = url.and_then(|url| url.to_file_path().ok());
+                Ok(std::path::absolute(from_url.unwrap_or_else(|| path.into()))?.to_string_lossy().into_owned())
+            }
+            (None, Some(followed)) => Ok(followed.location.clone()),
+            (None, None) => fail!(Usage, "this store follows no repository yet; give --repo and --key"),
         }
-        writer.replace_file(SUBSCRIPTION, format!("{:#}\n", serde_json::json!(self)).as_bytes())
     }
 }
 
@@ -92,32 +62,37 @@ impl<'a> Connection<'a> {
         followed: Option<&Subscription>,
         offline: bool,
     ) -> Result<Self> {
-        let base = match (named.location.as_deref().map(str::trim), followed) {
-            (Some(address), _) if download::is_url(address) => address.to_owned(),
-            (Some(path), _) => {
-                let from_url = reqwest::Url::parse(path)
-                    .ok()
-                    .filter(|url| url.scheme() == "file")
-                    .and_then(|url| url.to_file_path().ok());
-                std::path::absolute(from_url.unwrap_or_else(|| path.into()))?.to_string_lossy().into_owned()
-            }
-            (None, Some(followed)) => followed.location.clone(),
-            (None, None) => fail!(Usage, "this store follows no repository yet; give --repo and --key"),
-        };
-        let location = Location { base, offline, progress: writer.progress() };
-        let (repository, known) = identify(writer, &location, named, followed)?;
-        let mut trust = known.clone();
-        let loaded = location.load(&mut trust, ExpirationEnforcement::Safe, &writer.scratch()?);
-        if trust != known {
-            fs_err::create_dir_all(writer.store.path().join(REPOSITORIES))?;
-            writer.replace_file(&trust_file(repository), serde_json::json!(trust).to_string().as_bytes())?;
+        let location = Location { base: named.address(followed)?, offline, progress: writer.progress() };
+        let known = identify(writer, &location, named, followed)?;
+        let mut trust = known.trust.clone();
+        let scratch = Scratch::with_room(&[IN_MEMORY.as_ref(), &writer.staging(), &std::env::temp_dir()])?;
+        let loaded = location.load(&mut trust, ExpirationEnforcement::Safe, &scratch);
+        check_is_the_same(&location, &known, &trust, &loaded)?;
+        let unsaved = if trust == known.trust { None } else { save(writer, known.repository, &trust).err() };
+        let published = loaded?;
+
+        let revocations = Revocations::read(&writer.store)?;
+        let is_retired =
+            |key: &PublicKey| revocations.is_retired(key) || published.index.retired_keys.contains(&key.fingerprint());
+        let release_keys: Vec<PublicKey> =
+            published.release_keys.iter().filter(|key| !is_retired(key)).cloned().collect();
+        if release_keys.is_empty() {
+            fail!(KeyRetired, "the release key of {} was retired", redact::without_secrets(&location.base));
         }
-        Ok(Self { location, repository, published: loaded? })
+        Ok(Self { location, repository: known.repository, published, release_keys, unsaved })
     }
 
     /// Its address, as the store and the journal keep it.
     pub(super) fn address(&self) -> String {
         redact::without_secrets(&self.location.base)
+    }
+
+    /// A journal that puts changes down to that release.
+    pub(super) fn journal<'w>(&self, writer: &'w Writer, release: u64) -> Journal<'w> {
+        let mut journal = Journal::new(writer, self.address());
+        journal.cause.release = Some(release);
+        journal.cause.signed_by = self.release_keys.iter().map(PublicKey::fingerprint).collect();
+        journal
     }
 }
 
@@ -125,44 +100,72 @@ fn trust_file(repository: Sha256) -> String {
     format!("{REPOSITORIES}/{repository}.json")
 }
 
-/// Which repository is at `location`, and what the store knows of it.
-fn identify(
-    writer: &Writer,
-    location: &Location,
-    named: &Named,
-    followed: Option<&Subscription>,
-) -> Result<(Sha256, Trust)> {
-    if let Some(followed) = followed
-        .filter(|followed| named.root_keys.is_empty() && followed.location == redact::without_secrets(&location.base))
-        && let Some(trust) = read(&writer.store, &trust_file(followed.repository))?
-    {
-        return Ok((followed.repository, trust));
+fn save(writer: &Writer, repository: Sha256, trust: &Trust) -> Result<()> {
+    fs_err::create_dir_all(writer.store.path().join(REPOSITORIES))?;
+    writer.replace_file(&trust_file(repository), &own_json::text(trust)?)
+}
+
+fn identify(writer: &Writer, location: &Location, named: &Named, followed: Option<&Subscription>) -> Result<Known> {
+    let remembered = |repository: Sha256| -> Result<Option<Known>> {
+        let trust = own_json::read(&writer.store, &trust_file(repository))?;
+        Ok(trust.map(|trust| Known { repository, trust, is_confirmed: false }))
+    };
+    let followed_here = followed.filter(|followed| followed.location == redact::without_secrets(&location.base));
+    let before = match followed_here {
+        Some(followed) => remembered(followed.repository)?,
+        None => None,
+    };
+    let root_keys = match before {
+        Some(known) if named.root_keys.is_empty() && !named.may_be_new => return Ok(known),
+        Some(ref known) if named.root_keys.is_empty() => known.trust.root_keys(),
+        _ => named.root_keys.clone(),
+    };
+    let first = Trust::first(location.first_root()?, &root_keys)?;
+    if let Some(before) = before.filter(|_| !named.may_be_new) {
+        check_is_no_sibling(location, &before, &first)?;
     }
-    let root = location.first_root()?;
-    let first = Trust::first(root, &named.root_keys)?;
-    let repository = first.identity();
-    match read(&writer.store, &trust_file(repository))? {
-        Some(known) => Ok((repository, known)),
-        None if named.root_keys.is_empty() => {
+    match remembered(first.identity())? {
+        Some(known) => Ok(Known { is_confirmed: true, ..known }),
+        None if root_keys.is_empty() => {
             fail!(Usage, "this store does not know that repository; give its root key with --key")
         }
-        None => Ok((repository, first)),
+        None => Ok(Known { repository: first.identity(), trust: first, is_confirmed: true }),
     }
 }
 
-/// Where this host stands in every rollout, from 0 to 99.
-pub(super) fn percentile(writer: &Writer) -> Result<u8> {
-    let id = match if_found(fs_err::read(writer.store.path().join(HOST_ID)))? {
-        Some(id) => id,
-        None => {
-            let mut random = [0; 16];
-            getrandom::fill(&mut random).map_err(std::io::Error::other)?;
-            let id = (hex::encode(random) + "\n").into_bytes();
-            writer.replace_file(HOST_ID, &id).map(|()| id)?
-        }
+/// Another repository with the same keys passes as a later or an older state of this one. So whatever is new or is
+/// refused is compared with the first root, which a run that finds nothing new need not fetch.
+fn check_is_the_same(location: &Location, known: &Known, now: &Trust, loaded: &Result<Published>) -> Result<()> {
+    let is_in_doubt = match loaded {
+        Ok(published) => match published.index.repository {
+            Some(repository) if repository != known.repository => return Err(changed(location)),
+            Some(_) => false,
+            None => !now.has_same_lists(&known.trust),
+        },
+        Err(error) => matches!(error.code(), Code::MetadataInvalid | Code::MetadataReplayed),
     };
-    // Machines that start from one image have its store's id, and each its own id from systemd.
-    let machine = std::fs::read("/etc/machine-id").unwrap_or_default();
-    let digest: [u8; 32] = Sha256::of([id.trim_ascii(), machine.trim_ascii()].concat()).into();
-    Ok((u32::from_be_bytes([digest[0], digest[1], digest[2], digest[3]]) % 100) as u8)
+    if !is_in_doubt || known.is_confirmed {
+        return Ok(());
+    }
+    match location.first_root().and_then(|root| Trust::first(root, &[])) {
+        Ok(first) => check_is_no_sibling(location, known, &first),
+        // The first refusal says more.
+        Err(_) if loaded.is_err() => Ok(()),
+        Err(error) => Err(error),
+    }
+}
+
+/// Naming another root key is a decision. Finding another repository under the same one is not.
+fn check_is_no_sibling(location: &Location, known: &Known, first: &Trust) -> Result<()> {
+    let known_keys = known.trust.root_keys();
+    let shares_root_key = first.root_keys().iter().any(|key| known_keys.contains(key));
+    if first.identity() != known.repository && shares_root_key { Err(changed(location)) } else { Ok(()) }
+}
+
+fn changed(location: &Location) -> Error {
+    let address = redact::without_secrets(&location.base);
+    Error::new(
+        Code::RepositoryChanged,
+        format!("{address} serves another repository than the one that this store knows"),
+    )
 }

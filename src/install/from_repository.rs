@@ -1,66 +1,34 @@
-//! Installs one of a repository's bundles: from the store, by a delta, or whole.
+//! Gets one of a repository's bundles: from the store, by a delta, or whole.
 
-use super::{Installed, bundle, subscription::Connection, transfer};
+use super::{
+    bundle::{self, Received},
+    connection::Connection,
+    transfer,
+};
 use crate::{
-    Artifact, Code, Error, Expect, PublicKey, Result,
+    Code, Error, Expect, Result, Sha256,
     outside::{archive::Metered, download},
     release::{delta, repository::index::Bundle},
-    store::{Staged, Use, Writer},
-    verifier::{Vouched, Voucher, manifest::MANIFEST, store::ArtifactId},
+    store::{Sound, Staged, Writer},
+    verifier::{Content, Vouched, Voucher, manifest::MANIFEST, store::ArtifactId},
 };
 use std::{cell::Cell, io::Read};
 
-/// `callers` must hold too.
-pub(super) fn install(
+/// Its manifest must say `content` too. `verified` is an artifact that the caller has just hashed.
+pub(super) fn fetch(
     writer: &Writer,
     connection: &Connection,
-    release: u64,
     bundle: &Bundle,
-    callers: &Expect,
-    when: Use,
-) -> Result<Installed> {
-    let keys = release_keys(connection);
-    let writer = on_behalf_of(writer, connection, release);
-    let voucher = Voucher { manifest_sha256: Some(bundle.manifest_sha256), keys };
-    let expect = Expect { voucher, content: callers.content.clone() };
-    let fetch = Fetch { writer: &writer, connection, bundle, expect: &expect, when };
-    let installed = fetch.by_the_cheapest_way().map_err(|error| match error.code() {
+    content: Content,
+    verified: Option<&Sound>,
+) -> Result<Received> {
+    let voucher = Voucher { manifest_sha256: Some(bundle.manifest_sha256), keys: connection.release_keys.clone() };
+    let fetch = Fetch { writer, connection, bundle, expect: &Expect { voucher, content }, verified };
+    fetch.by_the_cheapest_way().map_err(|error| match error.code() {
         // The metadata vouched for the repository, and this only says that it can't be reached.
         Code::DownloadCut => error.with_code(Code::Network),
         _ => error,
-    })?;
-    Ok(Installed { release: Some(release), ..installed })
-}
-
-/// After the release key was replaced, whatever a host may go back to needs the new key's signature too.
-pub(super) fn add_new_signatures(writer: &Writer, connection: &Connection) -> Result<()> {
-    let installed = writer.store.installed()?;
-    for release in connection.published.index.sound_releases().rev() {
-        for bundle in &release.bundles {
-            let id = ArtifactId::new(bundle.sha256, bundle.manifest_sha256);
-            let signatures = [bundle.signature.clone().into_bytes()];
-            if installed.binary_search(&id).is_ok()
-                && !writer.store.has_signatures(&id, &signatures)
-                && let Some(artifact) = writer.sound_copy(&id, bundle.manifest_sha256)
-            {
-                on_behalf_of(writer, connection, release.release).add_signatures(&artifact, &signatures)?;
-            }
-        }
-    }
-    Ok(())
-}
-
-fn release_keys(connection: &Connection) -> Vec<PublicKey> {
-    let retired = &connection.published.index.retired_keys;
-    connection.published.release_keys.iter().filter(|key| !retired.contains(&key.fingerprint())).cloned().collect()
-}
-
-/// A writer whose changes the journal puts down to that release.
-fn on_behalf_of<'a>(writer: &Writer<'a>, connection: &Connection, release: u64) -> Writer<'a> {
-    let mut writer = writer.clone().because_of(connection.address());
-    writer.cause.release = Some(release);
-    writer.cause.signed_by = release_keys(connection).iter().map(PublicKey::fingerprint).collect();
-    writer
+    })
 }
 
 struct Fetch<'a> {
@@ -68,44 +36,40 @@ struct Fetch<'a> {
     connection: &'a Connection<'a>,
     bundle: &'a Bundle,
     expect: &'a Expect,
-    when: Use,
+    verified: Option<&'a Sound>,
 }
 
 impl Fetch<'_> {
-    fn by_the_cheapest_way(&self) -> Result<Installed> {
-        if let Some(installed) = self.already_installed()? {
-            return Ok(installed);
+    fn by_the_cheapest_way(&self) -> Result<Received> {
+        if let Some(artifact) = self.sound_copy(&self.bundle.artifact(), self.bundle.manifest_sha256) {
+            artifact.record.check(&self.expect.content)?;
+            return Ok(Received::Known(artifact, self.signatures().into()));
         }
         self.by_delta()?.map_or_else(|| self.whole(), Ok)
+    }
+
+    fn sound_copy(&self, id: &ArtifactId, manifest: Sha256) -> Option<Sound> {
+        match self.verified {
+            Some(verified) if verified.record.sha256 == manifest && verified.id() == *id => Some(verified.clone()),
+            _ => self.writer.store.sound_copy(id, manifest).map(Sound::from),
+        }
     }
 
     fn signatures(&self) -> [Vec<u8>; 1] {
         [self.bundle.signature.clone().into_bytes()]
     }
 
-    fn already_installed(&self) -> Result<Option<Installed>> {
-        let id = ArtifactId::new(self.bundle.sha256, self.bundle.manifest_sha256);
-        let Some(artifact) = self.writer.sound_copy(&id, self.bundle.manifest_sha256) else { return Ok(None) };
-        artifact.record().check(&self.expect.content)?;
-        self.writer.add_signatures(&artifact, &self.signatures())?;
-        self.writer.publish_again(&artifact, self.when)?;
-        Ok(Some(Installed::of(&artifact)))
-    }
-
     /// `None` if there is no delta from a sound base, or if it did not give the manifest's files.
-    fn by_delta(&self) -> Result<Option<Installed>> {
+    fn by_delta(&self) -> Result<Option<Received>> {
         let ids = self.writer.store.by_recency()?;
         let usable = ids.iter().find_map(|id| {
-            self.bundle.deltas.iter().find_map(|(base, name)| Some((self.writer.sound_copy(id, *base)?, name)))
+            self.bundle.deltas.iter().find_map(|(base, name)| Some((self.sound_copy(id, *base)?, name)))
         });
         let Some((base, name)) = usable else { return Ok(None) };
         let progress = self.writer.progress();
-        progress.say(&format!("Fetching {} as a delta from {}", self.bundle.label(), base.record().manifest.label()));
+        progress.say(&format!("Fetching {} as a delta from {}", self.bundle.label(), base.record.manifest.label()));
         match self.read(name, |reader| self.apply(reader, &base)) {
-            Ok((staged, record)) => {
-                let directory = self.writer.publish(staged, &record, self.when)?;
-                Ok(Some(Installed::at(directory, record.into_record())))
-            }
+            Ok((staged, record)) => Ok(Some(Received::Staged(staged, record.into_record().into()))),
             // The bundle would fare no better, and the next run goes on from where this one was cut.
             Err(error) if matches!(error.code(), Code::DiskFull | Code::DownloadCut) => Err(error),
             Err(error) => {
@@ -115,12 +79,12 @@ impl Fetch<'_> {
         }
     }
 
-    fn apply(&self, delta: &mut dyn Read, base: &Artifact) -> Result<(Staged, Vouched)> {
+    fn apply(&self, delta: &mut dyn Read, base: &Sound) -> Result<(Staged, Vouched)> {
         let (mut reader, manifest) = delta::Reader::open(delta)?;
         let record = Vouched::from_bytes(&manifest, self.signatures().into_iter().map(Ok), &self.expect.voucher)?;
         record.check(&self.expect.content)?;
         let staged = Staged::new(self.writer.scratch()?)?;
-        let old = delta::Files { manifest: &base.record().manifest, directory: base.path() };
+        let old = delta::Files { manifest: &base.record.manifest, directory: &base.directory };
         for file in &record.manifest.files {
             let content = reader.next_file(file.size, old)?;
             file.check_hashed(staged.write(&file.path, content, file.size, file.executable)?)?;
@@ -130,9 +94,9 @@ impl Fetch<'_> {
         Ok((staged, record))
     }
 
-    fn whole(&self) -> Result<Installed> {
+    fn whole(&self) -> Result<Received> {
         self.writer.progress().say(&format!("Fetching {}", self.bundle.label()));
-        self.read(&self.bundle.file, |reader| bundle::install_stream(self.writer, reader, self.expect, self.when))
+        self.read(&self.bundle.file, |reader| Ok(bundle::receive(self.writer, reader, self.expect)?.0))
     }
 
     /// Reads no more than the signed metadata says that the file has.

@@ -4,6 +4,7 @@ pub(crate) mod adopt;
 mod assemble;
 pub(crate) mod build;
 pub(crate) mod bundle;
+pub(crate) mod connection;
 mod from_repository;
 mod gather;
 mod ingredients;
@@ -11,18 +12,17 @@ mod prebuilt;
 mod prove;
 pub(crate) mod rebuild;
 mod sbom;
-pub(crate) mod subscription;
 mod transfer;
 mod unpacked;
 pub(crate) mod update;
 
 use crate::{
-    Artifact, Result, Store,
+    Result, Store,
     base::progress::Progress,
     outside::sandbox::{Grants, Private, Sandbox},
     project::Project,
     source::fetch::Fetcher,
-    store::Writer,
+    store::{Chooser, Gate, Sound, Writer, journal::Journal},
     verifier::{Record, manifest::SandboxRecord},
 };
 use std::{path::PathBuf, time::Duration};
@@ -34,6 +34,7 @@ pub(crate) struct Context<'a> {
     pub(crate) no_sandbox: bool,
     pub(crate) jobs: Option<u32>,
     pub(crate) probe_timeout: Duration,
+    pub(crate) gate: Gate,
     pub(crate) progress: &'a dyn Progress,
 }
 
@@ -41,6 +42,11 @@ impl<'a> Context<'a> {
     /// Makes the store if need be.
     pub(crate) fn writer(&self) -> Result<Writer<'a>> {
         Writer::open(&self.store, self.progress)
+    }
+
+    /// `source` is what the journal says of its changes.
+    pub(crate) fn chooser(&self, writer: &'a Writer, source: impl Into<String>) -> Chooser<'a> {
+        Chooser { writer, journal: Journal::new(writer, source), gate: self.gate }
     }
 
     pub(crate) fn fetcher(&self, writer: &'a Writer, project: &'a Project) -> Fetcher<'a> {
@@ -71,12 +77,13 @@ pub(crate) struct Installed {
 
 impl Installed {
     /// An artifact that was not built in this run.
-    fn at(directory: PathBuf, record: Record) -> Self {
-        Self { record, directory, compiled: None, release: None }
-    }
-
-    fn of(artifact: &Artifact) -> Self {
-        Self::at(artifact.path().to_owned(), artifact.record().clone())
+    fn of(artifact: &Sound) -> Self {
+        Self {
+            record: Record::clone(&artifact.record),
+            directory: artifact.directory.clone(),
+            compiled: None,
+            release: None,
+        }
     }
 }
 

@@ -1,14 +1,15 @@
 //! Finds a build of a pin in a repository, so that nobody builds it twice.
 
 use super::{
-    Context, Installed, from_repository,
-    subscription::{Connection, Named, Subscription},
+    Context, Installed,
+    connection::{Connection, Named},
+    from_repository, update,
 };
 use crate::{
     Code, ErrorKind, Expect, Result, Sha256,
     base::platform,
     release::repository::index::{self, Bundle},
-    store::{Use, Writer},
+    store::{Chooser, Revocations, Subscription, Use, Writer},
     verifier::{Platform, manifest::Inputs},
 };
 
@@ -29,17 +30,23 @@ pub(super) fn find(
     let look = || -> Result<Option<Installed>> {
         let _lock = writer.lock_update()?;
         let connection = Connection::open(writer, named, followed.as_ref(), context.offline)?;
+        update::heed(context, writer, &connection)?;
+        let revoked = Revocations::read(&writer.store)?.artifacts;
+        let will_do = |bundle: &&Bundle| fits(bundle, inputs, expect) && !revoked.contains_key(&bundle.manifest_sha256);
         for release in connection.published.index.sound_releases().rev() {
-            if let Some(bundle) = release.bundles.iter().find(|bundle| fits(bundle, inputs, expect)) {
-                return from_repository::install(writer, &connection, release.release, bundle, expect, when).map(Some);
-            }
+            let Some(bundle) = release.bundles.iter().find(will_do) else { continue };
+            let chooser = Chooser { writer, journal: connection.journal(writer, release.release), gate: context.gate };
+            let received = from_repository::fetch(writer, &connection, bundle, expect.content.clone(), None)?;
+            return Ok(Some(Installed { release: Some(release.release), ..received.install(&chooser, when)? }));
         }
         Ok(None)
     };
     look().or_else(|error| {
         // A repository that was named must be what it is said to be. One that is away only costs a build.
-        let is_refusal = error.kind() != ErrorKind::Failed && error.code() != Code::CannotStart;
-        if named.location.is_some() && is_refusal {
+        let is_refusal =
+            error.kind() != ErrorKind::Failed && !matches!(error.code(), Code::CannotStart | Code::Unhealthy);
+        // A build could be the very artifact whose revocation there was no room for.
+        if (named.location.is_some() && is_refusal) || error.code() == Code::DiskFull {
             return Err(error);
         }
         context.progress.say(&format!("Building it here, after {error}"));

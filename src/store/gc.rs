@@ -1,7 +1,9 @@
 //! Removes what nothing needs, and says why the rest stays. It never looks at a home.
 
 use super::{
-    BUILD_INDEX, Cache, LOCKS, Writer, journal, retention,
+    BUILD_INDEX, Cache, LOCKS, Writer,
+    journal::{self, Journal},
+    retention,
     usage::{self, Census},
 };
 use crate::{
@@ -15,7 +17,7 @@ use crate::{
     },
     verifier::{
         manifest::Manifest,
-        store::{ArtifactId, FIRST_INSTALL, STAGING},
+        store::{ArtifactId, FIRST_INSTALL},
     },
 };
 use serde::Serialize;
@@ -69,7 +71,7 @@ pub(crate) fn collect(store: &Store, policy: Policy, progress: &dyn Progress) ->
         return Ok(collected);
     }
     let writer = if policy.dry_run { Writer::untouched(store, progress)? } else { Writer::open(store, progress)? };
-    let mut collector = Collector { writer: writer.because_of("gc"), policy, kept_manifests: Vec::new(), collected };
+    let mut collector = Collector { writer, policy, kept_manifests: Vec::new(), collected };
     collector.artifacts()?;
     collector.symbols()?;
     collector.downloads(Cache::Sources, "source")?;
@@ -80,7 +82,7 @@ pub(crate) fn collect(store: &Store, policy: Policy, progress: &dyn Progress) ->
     collector.build_output(Cache::Builds, "target")?;
     collector.build_output(Cache::Logs, "log")?;
     if !collector.policy.dry_run {
-        scratch::sweep(&collector.writer.store.path().join(STAGING))?;
+        scratch::sweep(&collector.writer.staging())?;
     }
     Ok(collector.collected)
 }
@@ -127,7 +129,7 @@ impl Collector<'_> {
         if is_kept {
             self.kept_manifests.extend(record.map(|record| record.manifest));
         } else if !self.policy.dry_run {
-            self.writer.note(journal::REMOVE, record.as_ref());
+            Journal::new(&self.writer, "gc").note(journal::REMOVE, record.as_ref());
         }
         Ok(())
     }

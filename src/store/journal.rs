@@ -21,6 +21,8 @@ pub(crate) const VOUCH: &str = "vouch";
 pub(crate) const SWITCH: &str = "switch";
 pub(crate) const ROLLBACK: &str = "rollback";
 pub(crate) const REVOKE: &str = "revoke";
+/// A release failed its trial or the health check.
+pub(crate) const FAIL: &str = "fail";
 pub(crate) const REMOVE: &str = "remove";
 
 /// Where a change comes from.
@@ -34,7 +36,7 @@ pub(crate) struct Cause {
     /// The fingerprints of the keys whose signatures were checked.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub(crate) signed_by: Vec<Sha256>,
-    /// Why a release was revoked.
+    /// Why a release was revoked, or how it failed.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(crate) reason: Option<String>,
 }
@@ -53,12 +55,33 @@ pub(crate) struct Event {
     pub(crate) cause: Cause,
 }
 
-impl Writer<'_> {
+/// Notes the changes that have one cause.
+#[derive(Clone)]
+pub(crate) struct Journal<'a> {
+    writer: &'a Writer<'a>,
+    pub(crate) cause: Cause,
+}
+
+/// The time, to the second.
+pub(crate) fn now() -> Timestamp {
+    Timestamp::from_second(Timestamp::now().as_second()).unwrap_or_default()
+}
+
+impl<'a> Journal<'a> {
+    pub(crate) fn new(writer: &'a Writer<'a>, source: impl Into<String>) -> Self {
+        Self { writer, cause: Cause { source: source.into(), ..Cause::default() } }
+    }
+
+    pub(crate) fn with_reason(mut self, reason: &str) -> Self {
+        self.cause.reason = Some(reason.into());
+        self
+    }
+
     /// The change has been made, so a failure to note it is only a warning.
     pub(crate) fn note(&self, action: &str, record: Option<&Record>) {
         let user = sys::user_name().unwrap_or_else(|| rustix::process::geteuid().as_raw().to_string());
         let event = Event {
-            time: Timestamp::from_second(Timestamp::now().as_second()).unwrap_or_default(),
+            time: now(),
             action: action.into(),
             manifest_sha256: record.map(|record| record.sha256),
             sha256: record.map(|record| record.manifest.checksum()),
@@ -68,13 +91,16 @@ impl Writer<'_> {
             cause: self.cause.clone(),
         };
         if let Err(error) = self.append(&event) {
-            self.progress.say(&format!("Warning: the journal lacks this {action}: {error}"));
+            self.writer.progress().say(&format!("Warning: the journal lacks this {action}: {error}"));
         }
     }
 
     fn append(&self, event: &Event) -> std::io::Result<()> {
-        let mut file =
-            fs_err::OpenOptions::new().read(true).append(true).create(true).open(self.store.path().join(JOURNAL))?;
+        let mut file = fs_err::OpenOptions::new()
+            .read(true)
+            .append(true)
+            .create(true)
+            .open(self.writer.store.path().join(JOURNAL))?;
         // A full disk may have cut the last line short.
         let mut last = [b'\n'];
         file.file().read_at(&mut last, file.metadata()?.len().saturating_sub(1))?;

@@ -1,24 +1,36 @@
 //! Changing a store. Every change is made aside and then renamed, so a crash leaves old or new.
 
-mod current;
+pub(crate) mod attempt;
+mod choosing;
+pub(crate) mod current;
 mod founding;
+pub(crate) mod gate;
 pub(crate) mod gc;
+pub(crate) mod health;
 pub(crate) mod journal;
+mod lookup;
 mod mend;
-mod publish;
-mod remove;
-mod repair;
+pub(crate) mod own_json;
+pub(crate) mod remove;
+pub(crate) mod repair;
 mod retention;
-mod revocations;
-mod signatures;
+pub(crate) mod revocations;
+pub(crate) mod shelf;
+pub(crate) mod signatures;
 mod staged;
 pub(crate) mod startable;
 pub(crate) mod status;
+pub(crate) mod subscription;
+mod trial;
 mod usage;
 mod user_file;
 
-pub(crate) use publish::Use;
+pub(crate) use choosing::{Chooser, Use};
+pub(crate) use gate::Gate;
+pub(crate) use revocations::Revocations;
+pub(crate) use shelf::Sound;
 pub(crate) use staged::Staged;
+pub(crate) use subscription::Subscription;
 pub(crate) use user_file::write_atomically;
 
 use crate::{
@@ -34,11 +46,13 @@ use crate::{
     },
     verifier::{
         Record, listing,
-        store::{ARTIFACTS, ArtifactId, CACHE, STAGING},
+        store::{ARTIFACTS, ArtifactId, CACHE, REVOKED, STAGING},
     },
 };
 use std::{
+    fs::Permissions,
     io::Write,
+    os::unix::fs::PermissionsExt,
     path::{Path, PathBuf},
 };
 
@@ -106,12 +120,26 @@ pub(crate) fn symbols_of(store: &Store, record: &Record) -> Option<PathBuf> {
     Cache::Symbols.path(store).join(ArtifactId::of(record)).canonicalize().ok()
 }
 
-/// A store that exists and is open for changes.
-#[derive(Clone)]
+/// Shows that the caller holds the store's lock.
+pub(crate) struct StoreLock {
+    _lock: Lock,
+}
+
+/// The next content of one of the store's own files, which is on disk and not yet in its place.
+struct Replacement {
+    draft: Draft,
+    _scratch: Scratch,
+}
+
+impl Replacement {
+    fn place(self, path: &Path) -> Result<()> {
+        self.draft.rename(path)
+    }
+}
+
+/// A store that exists and is open for changes: its locks, its scratch space and its caches.
 pub(crate) struct Writer<'a> {
     pub(crate) store: Store,
-    /// For the journal.
-    pub(crate) cause: journal::Cause,
     progress: &'a dyn Progress,
 }
 
@@ -133,6 +161,8 @@ impl<'a> Writer<'a> {
                 made => made?,
             }
         }
+        // A folder needs a block, which may not be there when a revocation comes.
+        _ = fs_err::create_dir(root.join(REVOKED));
         scratch::sweep(&root.join(STAGING))?;
         Ok(writer)
     }
@@ -149,21 +179,19 @@ impl<'a> Writer<'a> {
     pub(crate) fn untouched(store: &Store, progress: &'a dyn Progress) -> Result<Self> {
         let store = Store::new(fs_err::canonicalize(store.path())?);
         store.check_format()?;
-        Ok(Self { store, cause: journal::Cause::default(), progress })
-    }
-
-    /// `source` is what the journal says of the changes that follow.
-    pub(crate) fn because_of(mut self, source: impl Into<String>) -> Self {
-        self.cause.source = source.into();
-        self
+        Ok(Self { store, progress })
     }
 
     pub(crate) fn progress(&self) -> &'a dyn Progress {
         self.progress
     }
 
+    pub(crate) fn staging(&self) -> PathBuf {
+        self.store.path().join(STAGING)
+    }
+
     pub(crate) fn scratch(&self) -> Result<Scratch> {
-        Scratch::new(&self.store.path().join(STAGING))
+        Scratch::new(&self.staging())
     }
 
     pub(crate) fn cache(&self, cache: Cache) -> Result<PathBuf> {
@@ -172,14 +200,24 @@ impl<'a> Writer<'a> {
         Ok(path)
     }
 
-    /// Replaces one of the store's own small files, whole or not at all.
-    pub(crate) fn replace_file(&self, name: &str, bytes: &[u8]) -> Result<()> {
+    fn draft(&self, bytes: &[u8]) -> Result<Replacement> {
         let scratch = self.scratch()?;
         let mut draft = Draft::create(scratch.path().join("file"))?;
         draft.write_all(bytes)?;
         draft.file().sync_all()?;
+        Ok(Replacement { draft, _scratch: scratch })
+    }
+
+    /// Replaces one of the store's own small files, whole or not at all.
+    pub(crate) fn replace_file(&self, name: &str, bytes: &[u8]) -> Result<()> {
+        self.replace_file_with_mode(name, bytes, 0o644)
+    }
+
+    fn replace_file_with_mode(&self, name: &str, bytes: &[u8], mode: u32) -> Result<()> {
+        let replacement = self.draft(bytes)?;
+        replacement.draft.file().set_permissions(Permissions::from_mode(mode))?;
         let path = self.store.path().join(name);
-        draft.rename(&path)?;
+        replacement.place(&path)?;
         // Its folder may be new too.
         path.ancestors().skip(1).take_while(|folder| folder.starts_with(self.store.path())).try_for_each(sync)?;
         Ok(())
@@ -196,7 +234,7 @@ impl<'a> Writer<'a> {
     fn discard(&self, path: &Path) -> Result<()> {
         if if_found(fs_err::symlink_metadata(path))?.is_some_and(|found| found.is_dir()) {
             _ = set_mode(path, 0o755);
-            match fs_err::rename(path, scratch::debris_path(&self.store.path().join(STAGING))?) {
+            match fs_err::rename(path, scratch::debris_path(&self.staging())?) {
                 // A directory in a container image's layer can't be renamed.
                 Err(error) if error.kind() == std::io::ErrorKind::CrossesDevices => {}
                 renamed => return Ok(renamed?),
@@ -206,8 +244,9 @@ impl<'a> Writer<'a> {
     }
 
     /// Held for moments, around changes to `artifacts/` and `current`. Launches never take it.
-    fn lock_store(&self) -> Result<Lock> {
-        Lock::wait(&self.store.path().join(LOCKS).join("store"), "changing the store", self.progress)
+    pub(crate) fn lock_store(&self) -> Result<StoreLock> {
+        let lock = Lock::wait(&self.store.path().join(LOCKS).join("store"), "changing the store", self.progress)?;
+        Ok(StoreLock { _lock: lock })
     }
 
     /// Held while the store learns from a repository, and acts on that.

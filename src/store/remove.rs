@@ -1,43 +1,45 @@
 //! Removes one artifact.
 
 use super::{
-    Cache, Writer, journal,
+    Cache, Writer,
+    journal::{self, Journal},
     usage::{self, Census},
 };
 use crate::{
-    Result,
+    Result, Store,
     base::{error::fail, scratch, wording::list},
-    verifier::{
-        Record,
-        store::{ArtifactId, STAGING},
-    },
+    verifier::{Record, store::ArtifactId},
 };
 
-impl Writer<'_> {
-    /// `wanted` is as for `use`, or an artifact's whole id. Gives its record, if that could be read.
-    pub(crate) fn remove(&self, wanted: &str) -> Result<(ArtifactId, Option<Record>)> {
-        let lock = self.lock_store()?;
-        let id = match ArtifactId::parse(wanted).filter(|id| self.store.artifact_path(id).exists()) {
-            Some(id) => id,
-            None => match &self.fitting(wanted)?.0[..] {
-                [only] => only.clone(),
-                several => fail!(Usage, "{wanted} fits several artifacts; name one: {}", list(several)),
-            },
-        };
-        if self.is_current(&id) {
-            fail!(InUse, "{wanted} is the current artifact");
-        }
-        let path = self.store.artifact_path(&id);
-        let claim = usage::claim(&path)?;
-        if let Some(reason) = Census::take()?.reason_to_keep(&path, claim.is_some())? {
-            fail!(InUse, "{wanted} is {reason}");
-        }
-        let record = self.store.record(&id).ok();
-        self.discard(&path)?;
-        self.note(journal::REMOVE, record.as_ref());
-        self.discard(&Cache::Symbols.path(&self.store).join(&id))?;
-        drop((claim, lock));
-        scratch::sweep(&self.store.path().join(STAGING))?;
-        Ok((id, record))
+/// `wanted` is as for `use`, or an artifact's whole id.
+pub(crate) fn the_one_named(store: &Store, wanted: &str) -> Result<ArtifactId> {
+    if let Some(id) = ArtifactId::parse(wanted).filter(|id| store.artifact_path(id).exists()) {
+        return Ok(id);
     }
+    match &store.fitting(wanted)?.0[..] {
+        [only] => Ok(only.clone()),
+        several => fail!(Usage, "{wanted} fits several artifacts; name one: {}", list(several)),
+    }
+}
+
+/// Gives its record, if that could be read.
+pub(crate) fn artifact(writer: &Writer, journal: &Journal, id: &ArtifactId) -> Result<Option<Record>> {
+    let store = &writer.store;
+    let lock = writer.lock_store()?;
+    let record = store.record(id).ok();
+    let name = record.as_ref().map_or_else(|| id.to_string(), |record| record.manifest.label().to_string());
+    if store.is_current(id) {
+        fail!(InUse, "{name} is the current artifact");
+    }
+    let path = store.artifact_path(id);
+    let claim = usage::claim(&path)?;
+    if let Some(reason) = Census::take()?.reason_to_keep(&path, claim.is_some())? {
+        fail!(InUse, "{name} is {reason}");
+    }
+    writer.discard(&path)?;
+    journal.note(journal::REMOVE, record.as_ref());
+    writer.discard(&Cache::Symbols.path(store).join(id))?;
+    drop((claim, lock));
+    scratch::sweep(&writer.staging())?;
+    Ok(record)
 }

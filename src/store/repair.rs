@@ -2,9 +2,9 @@
 //!
 //! Others could write meanwhile. So an artifact gets its modes back only after all of it has been hashed.
 
-use super::{LOCKS, REPOSITORIES, Writer};
+use super::{LOCKS, REPOSITORIES};
 use crate::{
-    Error, Result,
+    Error, Result, Store,
     base::files::{self, set_mode},
     verifier::{
         self, Vouched, Voucher,
@@ -26,32 +26,30 @@ pub(crate) struct Repaired {
     pub(crate) refused: Vec<(ArtifactId, Error)>,
 }
 
-impl Writer<'_> {
-    /// Each manifest must pass `voucher`.
-    pub(crate) fn repair(&self, voucher: &Voucher) -> Result<Repaired> {
-        let mut repaired = Repaired { sound: Vec::new(), refused: Vec::new() };
-        let mut records = Vec::new();
-        for id in self.store.installed()? {
-            match self.hash_whole(&id, voucher) {
-                Ok(record) => records.push((id, record)),
-                Err(error) => repaired.refused.push((id, error)),
-            }
+/// Each manifest must pass `voucher`.
+pub(crate) fn repair(store: &Store, voucher: &Voucher) -> Result<Repaired> {
+    let mut repaired = Repaired { sound: Vec::new(), refused: Vec::new() };
+    let mut records = Vec::new();
+    for id in store.installed()? {
+        match hash_whole(store, &id, voucher) {
+            Ok(record) => records.push((id, record)),
+            Err(error) => repaired.refused.push((id, error)),
         }
-        protect_own_files(self.store.path())?;
-        for (id, record) in records {
-            restore_modes(&self.store.artifact_path(&id), &record.manifest)?;
-            repaired.sound.push(id);
-        }
-        Ok(repaired)
     }
+    protect_own_files(store.path())?;
+    for (id, record) in records {
+        restore_modes(&store.artifact_path(&id), &record.manifest)?;
+        repaired.sound.push(id);
+    }
+    Ok(repaired)
+}
 
-    fn hash_whole(&self, id: &ArtifactId, voucher: &Voucher) -> Result<Vouched> {
-        let directory = self.store.artifact_path(id);
-        let record = Vouched::read(&directory, voucher)?;
-        id.check_names(&record, &directory)?;
-        verifier::check_content(&directory, &record.manifest)?;
-        Ok(record)
-    }
+fn hash_whole(store: &Store, id: &ArtifactId, voucher: &Voucher) -> Result<Vouched> {
+    let directory = store.artifact_path(id);
+    let record = Vouched::read(&directory, voucher)?;
+    id.check_names(&record, &directory)?;
+    verifier::check_content(&directory, &record.manifest)?;
+    Ok(record)
 }
 
 /// All of the store but its artifacts, and but the user's own folders in it.

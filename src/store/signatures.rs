@@ -1,11 +1,12 @@
 //! Adds signatures to an installed artifact. Those already there stay, so that hosts with an older key keep working.
 
 use super::{
-    Staged, Writer, journal,
+    Sound, Staged, Writer,
+    journal::{self, Journal},
     mend::{Folder, is_ours},
 };
 use crate::{
-    Artifact, Result, Store,
+    Result, Store,
     base::files::{remove_tree, set_mode, sync},
     verifier::{
         listing,
@@ -38,25 +39,22 @@ fn holds(slots: &[Slot], signature: Signature) -> bool {
     slots.iter().any(|slot| slot.signature == Some(signature))
 }
 
-impl Store {
-    pub(crate) fn has_signatures(&self, id: &ArtifactId, wanted: &[Vec<u8>]) -> bool {
-        let present = slots(&self.artifact_path(id));
-        wanted.iter().filter_map(|text| signature::decode(text)).all(|signature| holds(&present, signature))
-    }
+/// Those that an installed artifact has.
+pub(crate) fn of(store: &Store, id: &ArtifactId) -> Vec<Signature> {
+    slots(&store.artifact_path(id)).into_iter().filter_map(|slot| slot.signature).collect()
 }
 
-impl Writer<'_> {
-    pub(crate) fn add_signatures(&self, artifact: &Artifact, signatures: &[Vec<u8>]) -> Result<()> {
-        if self.store.has_signatures(&ArtifactId::of(artifact.record()), signatures) {
-            return Ok(());
-        }
-        let staged = Staged::new(self.scratch()?)?;
-        staged.write_signatures(signatures)?;
-        let _lock = self.lock_store()?;
-        move_in(staged.path(), artifact.path())?;
-        self.note(journal::VOUCH, Some(artifact.record()));
-        Ok(())
+pub(crate) fn add(writer: &Writer, journal: &Journal, artifact: &Sound, signatures: &[Vec<u8>]) -> Result<()> {
+    let present = slots(&artifact.directory);
+    if signatures.iter().filter_map(|text| signature::decode(text)).all(|signature| holds(&present, signature)) {
+        return Ok(());
     }
+    let staged = Staged::new(writer.scratch()?)?;
+    staged.write_signatures(signatures)?;
+    let _lock = writer.lock_store()?;
+    move_in(staged.path(), &artifact.directory)?;
+    journal.note(journal::VOUCH, Some(&artifact.record));
+    Ok(())
 }
 
 /// Takes every signature out of `staged`, and puts those that `target` lacks there.

@@ -1,6 +1,7 @@
 //! What a store holds. It reads manifests and hashes nothing, and it works on a read-only store.
 
 use super::{
+    Revocations,
     journal::{self, Event},
     usage,
     usage::{Census, User},
@@ -66,6 +67,7 @@ pub(crate) fn status(store: &Store) -> Result<Status> {
     let store = Store::new(if_found(fs_err::canonicalize(store.path()))?.unwrap_or_else(|| store.path().to_owned()));
     store.check_format()?;
     let current = store.current().unwrap_or_default();
+    let revocations = Revocations::read(&store)?;
     let census = Census::take()?;
     let mut histories: HashMap<Option<Sha256>, Vec<Event>> = HashMap::new();
     for event in journal::events(&store)? {
@@ -92,7 +94,7 @@ pub(crate) fn status(store: &Store) -> Result<Status> {
         // A store of 0.1.0 has no journal.
         let made = || Timestamp::from_second(std::fs::metadata(&path).ok()?.mtime()).ok();
         artifacts.push(Installed {
-            revoked: digest.is_some_and(|digest| store.revocation_path(digest).exists()),
+            revoked: revocations.find(&id).is_some(),
             release: history.iter().filter_map(|event| event.cause.release).next_back(),
             signed_by: history.iter().flat_map(|event| &event.cause.signed_by).copied().collect(),
             installed: history

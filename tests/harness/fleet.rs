@@ -25,3 +25,30 @@ pub fn publish_revision(world: &World, revision: &str, options: &str) -> Value {
     world.ok(&format!("repo publish www {revision}.tar.zst --sign release.key {options}"));
     exported
 }
+
+pub const FOLLOW: &str = "update --repo www --key root.pub";
+
+/// A world whose store has taken release 1.
+pub fn world_following() -> World {
+    let world = World::new();
+    init_repository(&world);
+    publish_revision(&world, "1", "");
+    world.ok(FOLLOW);
+    world
+}
+
+/// Publishes what `folder` holds, whether or not its `sdk` can start.
+pub fn publish_folder(world: &World, folder: &str, revision: &str) {
+    world.ok(&format!("--store ci adopt {folder} --bin sdk --sdk-rev {revision} --no-use"));
+    world.ok(&format!("--store ci export --sdk-rev {revision} --sign release.key --out {revision}.tar.zst --fast"));
+    world.ok(&format!("repo publish www {revision}.tar.zst --sign release.key --deltas 0"));
+}
+
+pub fn publish_script(world: &World, revision: &str, body: &str) {
+    world.script("scripted/sdk", body);
+    publish_folder(world, "scripted", revision);
+}
+
+pub fn revoke(world: &World, release: usize) {
+    world.ok(&format!("repo revoke www {release} --sign release.key --reason leaks"));
+}

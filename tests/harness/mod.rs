@@ -6,6 +6,7 @@ mod chat;
 pub mod fleet;
 pub mod machine;
 pub mod manual;
+pub mod oracle;
 pub mod outside;
 pub mod prying;
 mod scenes;

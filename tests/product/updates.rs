@@ -7,16 +7,6 @@ use crate::{
 use gateway_install::{Code, Expect, Launch, Registry, Store};
 use serde_json::Value;
 
-const FOLLOW: &str = "update --repo www --key root.pub";
-
-fn world_following() -> World {
-    let world = World::new();
-    init_repository(&world);
-    publish_revision(&world, "1", "");
-    world.ok(FOLLOW);
-    world
-}
-
 fn bytes(report: &Value) -> u64 {
     report["downloaded_bytes"].as_u64().unwrap()
 }
@@ -242,9 +232,8 @@ fn a_revocation_is_told_and_gc_keeps_no_place_for_it() {
     publish_revision(&world, "2", "");
     let bad = world.ok("update");
     world.ok("repo revoke www 2 --sign release.key --reason leaks");
-    for command in ["update --check", "update"] {
-        assert_has(&world.stderr(command), "was revoked: release 2, leaks");
-    }
+    assert_has(&world.fails("update --check", 3, "revoked"), "was revoked: release 2, leaks");
+    assert_has(&world.stderr("update"), "was revoked: release 2, leaks");
     publish_revision(&world, "3", "");
     let never_used = world.ok("update --no-use");
     world.ok("repo revoke www 3 --sign release.key");
@@ -281,7 +270,7 @@ fn a_check_says_that_a_revoked_artifact_would_be_left() {
     publish_revision(&world, "1", "");
     assert!(world.ok(FOLLOW).get("revoked").is_none());
     world.ok("repo revoke www 1 --sign release.key --reason leaks");
-    let checked = world.ok("update --check");
+    let checked = failure(&mut world.json("update --check"), 3, "revoked");
     assert_eq!((&checked["changed"], text(&checked, "revoked")), (&true.into(), "release 1, leaks"));
     assert_eq!(world.ok("update")["sdk_rev"], "0");
 }
@@ -307,7 +296,8 @@ fn a_host_that_only_fetches_cannot_switch_to_a_revoked_release() {
     }
     assert!(world.ok("update --no-use")["revoked"].is_string());
     world.fails("use 2", 3, "revoked");
-    assert_eq!(world.stdout("exec"), "1\n");
+    // It had nothing to go back to.
+    assert_eq!(world.stdout("exec"), "3\n");
 }
 
 #[test]

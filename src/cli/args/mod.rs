@@ -78,10 +78,13 @@ pub(super) struct Global {
     /// Run upstream's code unconfined, as you; the manifest records it
     #[arg(long, global = true, env = "GATEWAY_NO_SANDBOX", value_parser = clap::builder::BoolishValueParser::new())]
     pub(super) no_sandbox: bool,
+    /// Make an artifact current without starting it once, in a store that follows a repository
+    #[arg(long, global = true, env = "GATEWAY_NO_TRIAL", value_parser = clap::builder::BoolishValueParser::new())]
+    pub(super) no_trial: bool,
     /// How many compilers run at once [default: one for each core]
     #[arg(long, short, global = true, value_name = "N", value_parser = clap::value_parser!(u32).range(1..))]
     pub(super) jobs: Option<u32>,
-    /// How long each start of the executable in a probe or a check may take
+    /// How long each start of the executable in a probe or a check may take, and the health check
     #[arg(long, global = true, value_name = "SECONDS", default_value_t = 30, value_parser = clap::value_parser!(u32).range(1..))]
     pub(super) probe_timeout: u32,
 }

@@ -1,6 +1,6 @@
 //! The grammar of `repo` and `update`.
 
-use crate::{Sha256, base::names::Name, install::subscription::DEFAULT_CHANNEL};
+use crate::{Sha256, base::names::Name, install::update::DEFAULT_CHANNEL};
 use clap::{Args, Subcommand};
 use jiff::SignedDuration;
 use std::path::PathBuf;
@@ -116,6 +116,18 @@ pub(in crate::cli) struct Update {
     /// The channel [default: the one of the last update, or stable]
     #[arg(long, value_name = "C")]
     pub(in crate::cli) channel: Option<Name>,
+    /// Take exactly this release, even if it has failed here
+    #[arg(long, value_name = "N", value_parser = release_number)]
+    pub(in crate::cli) release: Option<u64>,
+    /// A shell command that must pass before a switch; it gets GATEWAY_ARTIFACT and GATEWAY_EXECUTABLE, and is remembered
+    #[arg(long, value_name = "COMMAND")]
+    pub(in crate::cli) health: Option<String>,
+    /// What decides this host's place in rollouts; it is remembered [default: the store's id and the machine's]
+    #[arg(long, value_name = "TEXT", env = "GATEWAY_HOST_ID")]
+    pub(in crate::cli) host_id: Option<String>,
+    /// Follow the repository that the address serves now, although it is another one
+    #[arg(long)]
+    pub(in crate::cli) new_repository: bool,
     /// Only say what it would do
     #[arg(long, conflicts_with = "no_use")]
     pub(in crate::cli) check: bool,

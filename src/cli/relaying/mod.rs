@@ -2,7 +2,7 @@
 
 mod pump;
 
-use super::{args, channel::Channel, hosting, output};
+use super::{args, hosting, output, report_fd::ReportFd};
 use crate::{Catalog, Generation, Relay, Result, install::Context, project::Project};
 use pump::{Connection, Side};
 use rustix::process::{Pid, Signal, kill_process};
@@ -26,7 +26,7 @@ const LAST_OUTPUT_WAIT: Duration = Duration::from_secs(1);
 
 /// Returns only on a failure of our own. Otherwise this process ends as the executor did.
 pub(super) fn relay(context: &Context, project: Option<&Project>, args: args::Relay) -> Result<()> {
-    let channel = Channel::claim(args.exec.report_fd)?;
+    let report_fd = ReportFd::claim(args.exec.report_fd)?;
     let started = Catalog::read(&args.catalog).and_then(|catalog| {
         let (generation, report) = hosting::prepare(context, project, args.exec)?;
         Ok((
@@ -40,11 +40,11 @@ pub(super) fn relay(context: &Context, project: Option<&Project>, args: args::Re
     let (executor, relay, _generation, report) = match started {
         Ok(started) => started,
         Err(error) => {
-            channel.report_failure(&output::error_json(&error));
+            report_fd.report_failure(&output::error_json(&error));
             return Err(error);
         }
     };
-    channel.report_now(&report)?;
+    report_fd.report_now(&report)?;
     let status = executor.serve(relay)?;
     if let Some(signal) = status.signal() {
         _ = low_level::emulate_default_handler(signal);

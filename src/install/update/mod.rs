@@ -1,26 +1,41 @@
-//! `update`: follows a channel.
-//!
-//! 1. Read the repository, and remember what the store follows.
-//! 2. Choose the channel's release for this host, and install it.
-//! 3. Take over the repository's revocations, retired keys and new signatures.
-//! 4. If the current artifact is still a revoked one, go back to an earlier one.
+//! `update`: reads the repository and the store, has the planner decide, and carries out its steps.
+
+#[cfg(test)]
+mod model;
+mod observe;
+mod plan;
+mod rollout;
+mod run;
+mod search;
+mod settings;
+mod state;
+mod steps;
+
+pub(crate) use plan::{Seat, Step};
+pub(crate) use search::Pick;
+pub(crate) use settings::{DEFAULT_CHANNEL, Settings};
 
 use super::{
-    Context, Installed, from_repository,
-    subscription::{self, Applied, Connection, Named, Subscription},
+    Context, Installed,
+    connection::{Connection, Named},
 };
 use crate::{
-    Code, Error, Expect, PublicKey, Result, Sha256,
-    base::{error::fail, names::Name, wording::list},
-    release::repository::index::{Bundle, Choice, Host},
-    store::{Use, Writer},
-    verifier::{Record, store::ArtifactId},
+    Code, Error, Expect, Result,
+    base::names::Name,
+    store::{Revocations, Subscription, Writer, attempt::Attempt},
+    verifier::store::ArtifactId,
 };
-use std::collections::BTreeMap;
+use observe::Standing;
+use plan::Plan;
+use run::{Following, Run};
+use search::Obstacle;
+use settings::{Nothing, Told};
+use state::Goal;
 
 pub(crate) struct Request {
     pub(crate) repository: Named,
-    pub(crate) channel: Option<Name>,
+    pub(crate) settings: Settings,
+    pub(crate) release: Option<u64>,
     pub(crate) mode: Mode,
 }
 
@@ -28,193 +43,175 @@ pub(crate) struct Request {
 pub(crate) enum Mode {
     /// Only reports.
     Check,
-    /// Installs, and changes neither the current artifact nor what later runs follow.
+    /// Installs, and changes neither a current artifact that works nor what later runs follow.
     Fetch,
     Switch,
 }
 
-pub(crate) struct Updated {
-    pub(crate) channel: Name,
-    pub(crate) outcome: Outcome,
+/// What an update has to tell, also one that fails.
+pub(crate) struct Outcome<'a> {
+    pub(crate) channel: Option<Name>,
+    /// What was done in the end, or would be.
+    pub(crate) steps: &'a [Step<'a>],
+    /// The release that the host gets.
+    pub(crate) pick: Option<Pick<'a>>,
+    /// That release's artifact, or else the one that is current. `None` for a check.
+    pub(crate) installed: Option<Installed>,
+    /// Why the host does not get the channel's latest release.
+    pub(crate) remark: Option<String>,
     /// Why the artifact that was current at the start was revoked, if it was.
     pub(crate) revoked: Option<String>,
 }
 
-pub(crate) enum Outcome {
-    Installed(Box<Installed>),
-    /// What `--check` found, and whether it is current already.
-    Offered {
-        release: u64,
-        bundle: Box<Bundle>,
-        is_current: bool,
-    },
-    /// Why the channel gave this host nothing, and whether a real update would go back to an earlier artifact.
-    Left {
-        reason: String,
-        would_go_back: bool,
-    },
-}
-
-pub(crate) fn update(context: &Context, Request { repository, channel, mode }: Request) -> Result<Updated> {
+pub(crate) fn update(context: &Context, request: &Request, tell: impl FnOnce(Outcome)) -> Result<()> {
     let writer = context.writer()?;
     let _lock = writer.lock_update()?;
     let followed = Subscription::read(&writer.store)?;
-    let connection = Connection::open(&writer, &repository, followed.as_ref(), context.offline)?;
-    let mut run = Run {
-        writer: writer.because_of(connection.address()),
-        subscription: Subscription::to(&connection, channel, followed.as_ref())?,
-        revoked: connection.published.index.revoked_manifests(),
-        remembers: mode == Mode::Switch || (mode == Mode::Fetch && followed.is_none()),
-        connection,
-        mode,
+    // With no repository to ask, this is wrong usage and no attempt.
+    request.repository.address(followed.as_ref())?;
+    let connection = Connection::open(&writer, &request.repository, followed.as_ref(), context.offline);
+    let outcome = update_from(context, &writer, connection.as_ref(), followed.as_ref(), request, tell);
+    if request.mode != Mode::Check {
+        Attempt::note(&writer, outcome.as_ref().err(), connection.ok().map(|connection| connection.published.expires));
+    }
+    outcome
+}
+
+fn update_from(
+    context: &Context,
+    writer: &Writer,
+    connection: Result<&Connection, &Error>,
+    followed: Option<&Subscription>,
+    request: &Request,
+    tell: impl FnOnce(Outcome),
+) -> Result<()> {
+    let told = connection.ok().map(|connection| Told { writer, connection, settings: &request.settings });
+    let following: &dyn Following = told.as_ref().map_or(&Nothing, |told| told);
+    let subscription = following.subscription()?;
+    let switches = request.mode != Mode::Fetch;
+    let is_followed = |stored: &Subscription| {
+        let key = |of: &Subscription| (of.location.clone(), of.repository, of.channel.clone());
+        subscription.as_ref().map(key) == Some(key(stored))
     };
-    let revoked = run.tell_of_revocation();
-    let mut outcome = run.follow_channel();
-    if mode == Mode::Fetch {
-        run.revoke_all_but_current()?;
+    let goal = Goal { release: request.release, switches, follows: switches || followed.is_none_or(is_followed) };
+    let mut run = start(context, writer, connection.ok(), followed, goal);
+    if let Some(subscription) = &subscription {
+        run.place_in_rollouts(subscription);
     }
-    // This comes after the switch, so that no launch falls between the two. It holds even if that failed.
-    if mode == Mode::Switch {
-        run.take_over_withdrawals()?;
-        let gone_back = run.leave_revoked().transpose();
-        if let (Ok(_), Some(gone_back)) = (&outcome, gone_back) {
-            outcome = gone_back.map(|installed| Outcome::Installed(installed.into()));
-        }
-        from_repository::add_new_signatures(&run.writer, &run.connection)?;
-    }
-    Ok(Updated { channel: run.subscription.channel, outcome: outcome?, revoked })
+    let revoked = revocation_of_current(writer, connection.ok())?;
+    let plan = if request.mode == Mode::Check { run.plan(following)? } else { run.carry_out(following)? };
+
+    let Plan { steps, pick, remark, obstacle } = plan;
+    let mut failure = connection.err().cloned();
+    let mut installed = None;
+    let cannot_launch = if request.mode == Mode::Check {
+        failure =
+            failure.or_else(|| run.error_of(obstacle.filter(|obstacle| matches!(obstacle, Obstacle::Request(_)))));
+        why_current_must_not_run(&run, revoked.as_deref())
+    } else {
+        failure = failure.or_else(|| run.error_of(obstacle));
+        installed = installed_by(&run, &steps, pick);
+        why_nothing_runs(&run, &steps, remark.as_deref())
+    };
+    let channel = subscription.map(|subscription| subscription.channel);
+    tell(Outcome { channel, steps: &steps, pick, installed, remark, revoked });
+    gravest(cannot_launch, failure.or(run.deferred)).map_or(Ok(()), Err)
 }
 
-struct Run<'a> {
-    writer: Writer<'a>,
-    connection: Connection<'a>,
-    subscription: Subscription,
-    /// The repository's revoked manifests, each with the reason.
-    revoked: BTreeMap<Sha256, String>,
-    mode: Mode,
-    /// Whether later runs follow this repository and channel.
-    remembers: bool,
+/// Takes over what a repository has withdrawn, for an install that has read it. The caller holds the update lock.
+pub(super) fn heed(context: &Context, writer: &Writer, connection: &Connection) -> Result<()> {
+    let goal = Goal { release: None, switches: false, follows: false };
+    let mut run = start(context, writer, Some(connection), None, goal);
+    run.carry_out(&Nothing)?;
+    run.deferred.map_or(Ok(()), Err)
 }
 
-impl Run<'_> {
-    fn current(&self) -> Option<Record> {
-        let id = self.writer.store.current().ok()??;
-        self.writer.store.record(&id).ok()
-    }
+fn start<'a>(
+    context: &Context,
+    writer: &'a Writer,
+    connection: Option<&'a Connection>,
+    followed: Option<&Subscription>,
+    goal: Goal,
+) -> Run<'a> {
+    let standing = Standing { followed: followed.map(|followed| followed.repository), percentile: 0 };
+    Run::new(steps::Hands::new(writer, connection, context.gate), standing, goal)
+}
 
-    fn say(&self, text: &str) {
-        self.writer.progress().say(text);
-    }
+/// Tells of it too.
+fn revocation_of_current(writer: &Writer, connection: Option<&Connection>) -> Result<Option<String>> {
+    let store = &writer.store;
+    let Some(current) = store.current().unwrap_or_default() else { return Ok(None) };
+    let (lowest, highest) = current.manifest_range();
+    let published = connection.map(|connection| connection.published.index.revoked_manifests()).unwrap_or_default();
+    let known = Revocations::read(store)?;
+    let reason = match (published.range(lowest..=highest).next(), known.find(&current)) {
+        (Some((_, withdrawn)), _) => withdrawn.reason.clone(),
+        (None, Some(manifest)) => known.reason(store, manifest),
+        (None, None) => return Ok(None),
+    };
+    let label =
+        store.record(&current).map_or_else(|_| current.to_string(), |record| record.manifest.label().to_string());
+    writer.progress().say(&format!("The current artifact, {label}, was revoked: {reason}"));
+    Ok(Some(reason))
+}
 
-    fn tell_of_revocation(&self) -> Option<String> {
-        let current = self.current()?;
-        let reason = self.revoked.get(&current.sha256)?;
-        self.say(&format!("The current artifact, {}, was revoked: {reason}", current.manifest.label()));
-        Some(reason.clone())
-    }
+fn seated<'a>(steps: &'a [Step]) -> Option<&'a ArtifactId> {
+    steps.iter().rev().find_map(|step| match step {
+        Step::Switch(seat) | Step::Keep(seat) => Some(&seat.artifact),
+        _ => None,
+    })
+}
 
-    fn follow_channel(&mut self) -> Result<Outcome> {
-        let current = self.current();
-        let host = Host { percentile: subscription::percentile(&self.writer)?, current: current.as_ref() };
-        let channel = &self.subscription.channel;
-        let choice = self.connection.published.index.choose(channel, &host)?;
-        if self.remembers {
-            self.remember()?;
+fn installed_by(run: &Run, steps: &[Step], pick: Option<Pick>) -> Option<Installed> {
+    let id = pick.map(|pick| pick.bundle.artifact()).or_else(|| seated(steps).cloned())?;
+    Some(Installed { release: pick.map(|pick| pick.release), ..Installed::of(run.hands.verified.get(&id)?) })
+}
+
+fn why_current_must_not_run(run: &Run, revoked: Option<&str>) -> Option<Error> {
+    match revoked {
+        Some(reason) => {
+            let error = Error::new(Code::Revoked, format!("the current artifact was revoked: {reason}"));
+            Some(error.with_hint("Run `gateway-install update`."))
         }
-        let chosen = choice.as_ref().map(|choice| choice.release);
-        let held_back = self.connection.published.index.held_back(channel, &host, chosen);
-        let has_current = current.is_some();
-        let sound_current = current.map(|record| record.sha256).filter(|digest| !self.revoked.contains_key(digest));
-        let Some(Choice { step, release, bundle }) = choice else {
-            let reason = held_back.unwrap_or_default();
-            // A damaged store has no readable current artifact either, and `select` refuses that.
-            if !has_current && self.mode != Mode::Check && self.writer.store.select(&Expect::new())?.is_none() {
-                let error = Error::new(Code::Absent, format!("{reason}, so nothing was installed"));
-                return Err(error.with_hint("Give the channel a release for this host, or choose another channel."));
-            }
-            let is_revoked = has_current && sound_current.is_none();
-            let would_go_back = self.mode == Mode::Check && is_revoked && self.has_sound_fallback()?;
-            return Ok(Outcome::Left { reason, would_go_back });
-        };
-        if let Some(reason) = held_back {
-            self.say(&reason);
-        }
-        let is_current = sound_current == Some(bundle.manifest_sha256);
-        let was_moved_by_hand = |applied: Applied| {
-            step <= applied.step && sound_current.is_some_and(|current| current != applied.manifest_sha256)
-        };
-        if !is_current && self.subscription.applied.is_some_and(was_moved_by_hand) {
-            let reason =
-                format!("Someone has moved this store off release {release}, so it stays until there is a newer one");
-            return Ok(Outcome::Left { reason, would_go_back: false });
-        }
-        let when = match self.mode {
-            Mode::Check => return Ok(Outcome::Offered { release, bundle: bundle.clone().into(), is_current }),
-            Mode::Fetch => Use::Later,
-            Mode::Switch => Use::Now,
-        };
-        self.writer.lift_revocation(bundle.manifest_sha256)?;
-        let installed =
-            from_repository::install(&self.writer, &self.connection, release, bundle, &Expect::new(), when)?;
-        if when == Use::Now {
-            self.note_applied(step, installed.record.sha256)?;
-        }
-        Ok(Outcome::Installed(installed.into()))
+        None if run.findings.damaged.is_empty() => run.hands.writer.store.select(&Expect::new()).err(),
+        None => run.hands.writer.store.verify(&Expect::new()).err(),
     }
+}
 
-    fn remember(&self) -> Result<()> {
-        if self.connection.address() != self.connection.location.base {
-            self.say("The address's login is not remembered. Give later runs GATEWAY_TOKEN, or --repo again.");
+/// `None` if the gate has admitted what is current, or a new store has what it was asked to fetch.
+fn why_nothing_runs(run: &Run, steps: &[Step], remark: Option<&str>) -> Option<Error> {
+    if seated(steps).is_some() {
+        return None;
+    }
+    match run.hands.writer.store.verify(&Expect::new()) {
+        Err(error) if error.code() == Code::Revoked => {
+            Some(Error::new(Code::Revoked, format!("{error}; there is no other artifact to go back to")))
         }
-        self.subscription.write(&self.writer)
-    }
-
-    /// A later run takes any other current artifact for the operator's choice.
-    fn note_applied(&mut self, step: usize, manifest_sha256: Sha256) -> Result<()> {
-        let step = self.subscription.applied.map_or(step, |applied| applied.step.max(step));
-        self.subscription.applied = Some(Applied { step, manifest_sha256 });
-        self.subscription.write(&self.writer)
-    }
-
-    fn has_sound_fallback(&self) -> Result<bool> {
-        let is_revoked = |id: &ArtifactId| self.revoked.keys().any(|manifest| id.fits(None, Some(*manifest)));
-        Ok(!self.writer.store.rollback_targets()?.iter().all(is_revoked))
-    }
-
-    /// A later `use` must not choose a revoked artifact. Marking the current one would stop every launch.
-    fn revoke_all_but_current(&self) -> Result<()> {
-        let current = self.current().map(|record| record.sha256);
-        let mut others = self.revoked.iter().filter(|(manifest, _)| Some(**manifest) != current);
-        others.try_for_each(|(manifest, reason)| self.writer.revoke(*manifest, reason))
-    }
-
-    fn take_over_withdrawals(&self) -> Result<()> {
-        for (manifest, reason) in &self.revoked {
-            self.writer.revoke(*manifest, reason)?;
+        Err(error) => Some(error),
+        Ok(crate::Lookup::Absent) if steps.iter().any(|step| matches!(step, Step::Shelve(..))) => None,
+        Ok(crate::Lookup::Absent) => {
+            let error = Error::new(
+                Code::Absent,
+                format!("{}, so nothing was installed", remark.unwrap_or("No release will do")),
+            );
+            Some(error.with_hint("Give the channel a release for this host, or choose another channel."))
         }
-        let published = &self.connection.published;
-        for key in &published.index.retired_keys {
-            if self.writer.retire(*key)? {
-                let next = list(published.release_keys.iter().map(PublicKey::fingerprint));
-                self.say(&format!("The release key {key} was retired. Hosts that verify by key need {next}"));
-            }
+        Ok(crate::Lookup::Verified(artifact)) => {
+            let flaw = run.errors.get(&ArtifactId::of(artifact.record())).cloned();
+            // It was revoked, and there was no room to say so.
+            flaw.or_else(|| {
+                Some(Error::new(Code::Revoked, "the current artifact was revoked, and could not be barred"))
+            })
         }
-        Ok(())
     }
+}
 
-    /// The channel's release could not be had, but the store may hold a sound artifact. `None` if there is no need.
-    fn leave_revoked(&mut self) -> Result<Option<Installed>> {
-        let Some(revoked) = self.current().filter(|current| self.writer.store.check_not_revoked(current).is_err())
-        else {
-            return Ok(None);
-        };
-        let Some(earlier) = self.writer.fall_back()? else {
-            fail!(Revoked, "{} was revoked, and there is no other artifact to go back to", revoked.manifest.label())
-        };
-        self.say(&format!("Went back to {}", earlier.record().manifest.label()));
-        if let Some(applied) = self.subscription.applied {
-            self.note_applied(applied.step, earlier.manifest_sha256())?;
+/// A failure explains why a host has nothing, unless a revocation does.
+fn gravest(cannot_launch: Option<Error>, failure: Option<Error>) -> Option<Error> {
+    match (cannot_launch, failure) {
+        (Some(revoked), Some(failure)) if revoked.code() == Code::Revoked => {
+            Some(Error::new(Code::Revoked, format!("{revoked}\nAlso: {failure}")).with_hint(failure.hint()))
         }
-        Ok(Some(Installed::of(&earlier)))
+        (cannot_launch, failure) => failure.or(cannot_launch),
     }
 }

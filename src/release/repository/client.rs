@@ -113,6 +113,17 @@ impl Trust {
         }
     }
 
+    /// Who may sign the next root.
+    pub(crate) fn root_keys(&self) -> Vec<PublicKey> {
+        let root = serde_json::from_str::<Signed<Root>>(&self.root).ok();
+        root.map(|root| roles::keys_of(&root.signed, RoleType::Root)).unwrap_or_default()
+    }
+
+    /// Whether both have seen the same releases.
+    pub(crate) fn has_same_lists(&self, other: &Self) -> bool {
+        self.snapshot == other.snapshot
+    }
+
     /// Of a first root: the digest of what it signs, which no change of spacing or of unsigned parts can alter.
     pub(crate) fn identity(&self) -> Sha256 {
         let root = serde_json::from_str::<Signed<Root>>(&self.root).ok();

@@ -34,11 +34,8 @@ impl Maker<'_> {
     /// From each of the channel's last `count` sound releases, platform by platform.
     pub(super) fn add(&mut self, index: &mut Index, number: u64, channel: &Name, count: usize) -> Result<()> {
         let mut release = index.release(number)?.clone();
-        let steps = index.channels.get(channel).into_iter().flatten().rev().filter(|step| step.release != number);
-        let earlier: Vec<_> = steps
-            .filter_map(|step| index.release(step.release).ok())
-            .filter(|release| release.revoked.is_none())
-            .collect();
+        let offered = index.offers(channel).map(|(_, release)| release);
+        let earlier: Vec<_> = offered.filter(|old| old.release != number && old.revoked.is_none()).collect();
         for bundle in &mut release.bundles {
             let bases = earlier
                 .iter()

@@ -5,7 +5,7 @@ use super::{
     client::{Location, Published, Trust},
     deltas,
     folder::Folder,
-    index::{self, Bundle, Index, Release, Step},
+    index::{self, Bundle, Index, Offer, Release},
     roles, warnings,
 };
 use crate::{
@@ -18,6 +18,7 @@ use crate::{
         resign::resign,
         unpack::{Nowhere, Unpacked, unpack},
     },
+    store::journal,
     verifier::Voucher,
 };
 use jiff::{SignedDuration, Timestamp};
@@ -129,7 +130,8 @@ impl<'a> Editor<'a> {
                 Code::KeyUntrusted => error.with_hint("Give the repository's root key."),
                 _ => error,
             })?;
-        let before = location.load(&mut trust, ExpirationEnforcement::Unsafe, &Scratch::temporary()?)?;
+        let identity = trust.identity();
+        let mut before = location.load(&mut trust, ExpirationEnforcement::Unsafe, &Scratch::temporary()?)?;
         for left in files::entries(&folder.root)?
             .iter()
             .filter(|path| path.file_name().is_some_and(|name| name.to_string_lossy().starts_with(WORK)))
@@ -138,18 +140,14 @@ impl<'a> Editor<'a> {
         }
         folder.files.clone_from(&before.files);
         folder.versions = before.versions;
+        before.index.repository = Some(identity);
         Ok(Self { signing, folder, index: before.index.clone(), before })
     }
 
     /// The bundles become the next release, whose number this gives. Each must pass one of `vouchers`.
     pub(crate) fn publish(&mut self, paths: &[PathBuf], vouchers: &[Voucher]) -> Result<u64> {
         let number = self.index.releases.last().map_or(1, |last| last.release + 1);
-        let mut release = Release {
-            release: number,
-            time: Timestamp::from_second(Timestamp::now().as_second()).unwrap_or_default(),
-            revoked: None,
-            bundles: Vec::new(),
-        };
+        let mut release = Release { release: number, time: journal::now(), revoked: None, bundles: Vec::new() };
         let mut verified = Vec::new();
         for path in paths {
             let unpacked = self.vouch(path, vouchers).map_err(|error| error.within(path.display()))?;
@@ -240,9 +238,11 @@ impl<'a> Editor<'a> {
         self.warn(warnings::about_channel(&self.index, channel, self.index.release(number)?));
         let Signing { effort, progress, .. } = self.signing;
         deltas::Maker { folder: &mut self.folder, effort, progress }.add(&mut self.index, number, channel, *deltas)?;
-        let steps = self.index.channels.entry(channel.clone()).or_default();
-        steps.pop_if(|last| last.release == number);
-        steps.push(Step { release: number, rollout: *rollout });
+        let offers = self.index.channels.entry(channel.clone()).or_default();
+        offers.pop_if(|last| last.release == number);
+        // Older hosts heed a release's earlier offers too, and count their places.
+        offers.iter_mut().filter(|earlier| earlier.release == number).for_each(|earlier| earlier.rollout = *rollout);
+        offers.push(Offer { release: number, rollout: *rollout });
         Ok(())
     }
 

@@ -1,4 +1,4 @@
-//! A repository's releases and channels, and which release a host should have.
+//! A repository's releases and channels.
 
 use super::INDEX;
 use crate::{
@@ -6,10 +6,9 @@ use crate::{
     base::{
         error::fail,
         names::{Name, Revision},
-        platform,
         wording::list,
     },
-    verifier::{Record, manifest::Inputs},
+    verifier::{manifest::Inputs, store::ArtifactId},
 };
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
@@ -24,9 +23,12 @@ pub(crate) struct Index {
     /// Oldest first.
     pub(crate) releases: Vec<Release>,
     /// What each channel has pointed at, oldest first.
-    pub(crate) channels: BTreeMap<Name, Vec<Step>>,
+    pub(crate) channels: BTreeMap<Name, Vec<Offer>>,
     /// By their fingerprints.
     pub(crate) retired_keys: BTreeSet<Sha256>,
+    /// The digest of its first root. It tells this repository from another with the same keys.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) repository: Option<Sha256>,
 }
 
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
@@ -38,7 +40,7 @@ pub(crate) struct Release {
     pub(crate) bundles: Vec<Bundle>,
 }
 
-#[derive(Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Bundle {
     pub(crate) file: Name,
     pub(crate) name: Name,
@@ -57,24 +59,17 @@ pub(crate) struct Bundle {
 }
 
 #[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
-pub(crate) struct Step {
+pub(crate) struct Offer {
     pub(crate) release: u64,
     /// The percentage of hosts that it admits.
     pub(crate) rollout: u8,
 }
 
-/// One host, as a channel sees it.
-pub(crate) struct Host<'a> {
-    /// From 0 to 99. It is the same for every release, so a rollout only ever adds hosts.
-    pub(crate) percentile: u8,
-    pub(crate) current: Option<&'a Record>,
-}
-
-pub(crate) struct Choice<'a> {
-    /// Its place among the channel's steps.
-    pub(crate) step: usize,
+/// A manifest that only revoked releases hold.
+pub(crate) struct Withdrawn {
+    /// The last of those releases.
     pub(crate) release: u64,
-    pub(crate) bundle: &'a Bundle,
+    pub(crate) reason: String,
 }
 
 pub(crate) fn inputs_digest(inputs: &Inputs) -> Sha256 {
@@ -82,6 +77,10 @@ pub(crate) fn inputs_digest(inputs: &Inputs) -> Sha256 {
 }
 
 impl Bundle {
+    pub(crate) fn artifact(&self) -> ArtifactId {
+        ArtifactId::new(self.sha256, self.manifest_sha256)
+    }
+
     pub(crate) fn label(&self) -> String {
         self.sdk_rev.label(self.tag.as_ref()).to_string()
     }
@@ -92,11 +91,8 @@ impl Release {
         self.bundles.iter().map(|bundle| bundle.manifest_sha256).collect()
     }
 
-    /// Where several run here, a host stays with the C library that it has, or takes the usual one.
-    fn bundle_for(&self, host: &Host) -> Option<&Bundle> {
-        let native = self.bundles.iter().filter(|bundle| platform::runs_here(&bundle.target));
-        let is_as_now = |bundle: &Bundle| host.current.is_some_and(|current| current.manifest.target == bundle.target);
-        native.min_by_key(|bundle| (!is_as_now(bundle), bundle.target != platform::usual_target()))
+    pub(crate) fn holds(&self, manifest: Sha256) -> bool {
+        self.bundles.iter().any(|bundle| bundle.manifest_sha256 == manifest)
     }
 }
 
@@ -113,8 +109,14 @@ impl Index {
         }
     }
 
-    pub(super) fn empty() -> Self {
-        Self { format: 1, releases: Vec::new(), channels: BTreeMap::new(), retired_keys: BTreeSet::new() }
+    pub(crate) fn empty() -> Self {
+        Self {
+            format: 1,
+            releases: Vec::new(),
+            channels: BTreeMap::new(),
+            retired_keys: BTreeSet::new(),
+            repository: None,
+        }
     }
 
     pub(crate) fn release(&self, number: u64) -> Result<&Release> {
@@ -132,58 +134,35 @@ impl Index {
         self.releases.iter().filter(|release| release.revoked.is_none())
     }
 
-    /// Each manifest that only revoked releases hold, with the reason.
-    pub(crate) fn revoked_manifests(&self) -> BTreeMap<Sha256, String> {
+    pub(crate) fn revoked_manifests(&self) -> BTreeMap<Sha256, Withdrawn> {
         let sound: HashSet<Sha256> = self.sound_releases().flat_map(Release::manifests).collect();
         let mut revoked = BTreeMap::new();
         for release in &self.releases {
-            if let Some(reason) = &release.revoked {
-                let own = release.manifests().into_iter().filter(|manifest| !sound.contains(manifest));
-                revoked.extend(own.map(|manifest| (manifest, format!("release {}, {reason}", release.release))));
+            let Some(reason) = &release.revoked else { continue };
+            for manifest in release.manifests().into_iter().filter(|manifest| !sound.contains(manifest)) {
+                let reason = format!("release {}, {reason}", release.release);
+                revoked.insert(manifest, Withdrawn { release: release.release, reason });
             }
         }
         revoked
     }
 
-    /// The channel's last step whose release was not revoked.
-    pub(crate) fn latest(&self, channel: &Name) -> Option<(Step, &Release)> {
-        let steps = self.channels.get(channel)?.iter().rev();
-        let mut releases = steps.filter_map(|step| Some((*step, self.release(step.release).ok()?)));
-        releases.find(|(_, release)| release.revoked.is_none())
+    /// The releases that a channel has pointed at, the latest first. Each has the rollout that it was given last.
+    pub(crate) fn offers<'a>(&'a self, channel: &Name) -> impl Iterator<Item = (Offer, &'a Release)> + use<'a> {
+        let mut seen = HashSet::new();
+        let offers = self.channels.get(channel).into_iter().flatten().rev();
+        let latest = offers.filter(move |offer| seen.insert(offer.release));
+        latest.filter_map(|offer| Some((*offer, self.release(offer.release).ok()?)))
     }
 
-    /// Why a host that got `chosen` does not have the channel's latest release. `None` if it has.
-    pub(crate) fn held_back(&self, channel: &Name, host: &Host, chosen: Option<u64>) -> Option<String> {
-        let Some((Step { release: number, rollout }, release)) = self.latest(channel) else {
-            return Some(format!("Every release in the channel {channel} was revoked"));
-        };
-        if chosen == Some(number) {
-            None
-        } else if release.bundle_for(host).is_none() {
-            Some(format!("Release {number} has no bundle for {}", platform::host()))
-        } else {
-            Some(format!("Release {number} is rolled out to {rollout}% of hosts, and this is not one of them"))
-        }
-    }
-
-    /// The channel's latest sound release that admits this host. A host that has a release is admitted to it.
-    pub(crate) fn choose(&self, channel: &Name, host: &Host) -> Result<Option<Choice<'_>>> {
-        let Some(steps) = self.channels.get(channel) else {
-            fail!(ReleaseUnknown, "there is no channel {channel}; there are: {}", list(self.channels.keys()));
-        };
-        let mut has_platform = false;
-        for (place, step) in steps.iter().enumerate().rev() {
-            let release = self.release(step.release)?;
-            let Some(bundle) = release.bundle_for(host) else { continue };
-            has_platform = true;
-            let has_it = host.current.is_some_and(|current| current.sha256 == bundle.manifest_sha256);
-            if release.revoked.is_none() && (host.percentile < step.rollout || has_it) {
-                return Ok(Some(Choice { step: place, release: step.release, bundle }));
+    /// The unrevoked offers that some host can get, the latest first. A host takes the first that includes it.
+    pub(crate) fn in_effect(&self, channel: &Name) -> Vec<(Offer, &Release)> {
+        let mut in_effect: Vec<(Offer, &Release)> = Vec::new();
+        for (offer, release) in self.offers(channel).filter(|(_, release)| release.revoked.is_none()) {
+            if in_effect.last().is_none_or(|(later, _)| later.rollout < offer.rollout) {
+                in_effect.push((offer, release));
             }
         }
-        if !has_platform {
-            fail!(WrongPlatform, "no release in the channel {channel} is for {}", platform::host());
-        }
-        Ok(None)
+        in_effect
     }
 }

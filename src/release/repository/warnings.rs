@@ -1,6 +1,6 @@
 //! Changes that an operator may make, and that are more often a slip.
 
-use super::index::{Bundle, Index, Release};
+use super::index::{Bundle, Index, Release, Withdrawn};
 use crate::base::{names::Name, platform, wording::list};
 use std::collections::BTreeSet;
 
@@ -13,7 +13,7 @@ pub(super) fn about_release(index: &Index, release: &Release) -> Vec<String> {
     }
     let revoked = index.revoked_manifests();
     for bundle in &release.bundles {
-        if let Some(reason) = revoked.get(&bundle.manifest_sha256) {
+        if let Some(Withdrawn { reason, .. }) = revoked.get(&bundle.manifest_sha256) {
             warnings
                 .push(format!("the bundle for {} was revoked ({reason}), and hosts will run it again", bundle.target));
         }
@@ -26,7 +26,7 @@ pub(super) fn about_channel(index: &Index, channel: &Name, release: &Release) ->
     if !index.channels.is_empty() && !index.channels.contains_key(channel) {
         return vec![format!("the channel {channel} is new; until now there were: {}", list(index.channels.keys()))];
     }
-    let Some((_, before)) = index.latest(channel) else { return Vec::new() };
+    let Some((_, before)) = index.in_effect(channel).into_iter().next() else { return Vec::new() };
     let is_left_out = |old: &&Bundle| !release.bundles.iter().any(|new| platform::fits(&new.target, &old.target));
     let describe =
         |old: &Bundle| format!("there is no bundle for {}, whose hosts stay on release {}", old.target, before.release);

@@ -6,7 +6,8 @@ use std::{fmt, path::Path};
 const CHECKSUM_DIGITS: usize = 16;
 const MANIFEST_DIGITS: usize = 32;
 
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, serde::Serialize)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, serde::Serialize, serde::Deserialize)]
+#[serde(try_from = "String")]
 pub(crate) struct ArtifactId(String);
 
 impl ArtifactId {
@@ -35,10 +36,28 @@ impl ArtifactId {
         (is_hex(checksum, CHECKSUM_DIGITS) && is_hex(manifest, MANIFEST_DIGITS)).then(|| Self(name.to_owned()))
     }
 
+    /// The lowest and the highest digest that its manifest can have.
+    #[cfg(feature = "cli")]
+    pub(crate) fn manifest_range(&self) -> (Sha256, Sha256) {
+        let filled = |digit: &str| {
+            let digits = self.0[CHECKSUM_DIGITS + 1..].to_owned() + &digit.repeat(64 - MANIFEST_DIGITS);
+            digits.parse().expect("an id holds only hexadecimal digits")
+        };
+        (filled("0"), filled("f"))
+    }
+
     pub(crate) fn fits(&self, checksum: Option<Sha256>, manifest: Option<Sha256>) -> bool {
         let starts =
             |digest: Option<Sha256>, part: &str| digest.is_none_or(|digest| digest.to_string().starts_with(part));
         starts(checksum, &self.0[..CHECKSUM_DIGITS]) && starts(manifest, &self.0[CHECKSUM_DIGITS + 1..])
+    }
+}
+
+impl TryFrom<String> for ArtifactId {
+    type Error = String;
+
+    fn try_from(name: String) -> Result<Self, String> {
+        Self::parse(&name).ok_or_else(|| format!("{name:?} is no artifact's id"))
     }
 }
 

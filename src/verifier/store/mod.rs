@@ -171,15 +171,14 @@ impl Store {
 /// `marker` is a [`Store::revocation_path`]. This costs a launch one system call.
 pub(crate) fn check_not_revoked(marker: &Path, record: &Record) -> Result<()> {
     match if_found(fs_err::read(marker))? {
-        Some(reason) => fail!(
-            Revoked,
-            "{} {} was revoked: {}",
-            record.manifest.name,
-            record.manifest.label(),
-            String::from_utf8_lossy(reason.trim_ascii())
-        ),
+        Some(reason) => Err(revoked(record, &String::from_utf8_lossy(&reason))),
         None => Ok(()),
     }
+}
+
+pub(crate) fn revoked(Record { manifest, .. }: &Record, reason: &str) -> Error {
+    let colon = if reason.trim().is_empty() { "" } else { ": " };
+    Error::new(Code::Revoked, format!("{} {} was revoked{colon}{}", manifest.name, manifest.label(), reason.trim()))
 }
 
 pub(crate) fn data_directory() -> Result<PathBuf> {
