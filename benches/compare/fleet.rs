@@ -51,6 +51,16 @@ pub fn fleet() {
         &dotslash,
     );
 
+    world.sh("rm -rf host; cp -a old host");
+    world.ok("--store host update --no-use");
+    world.sh("mv host fetched");
+    let with_both = || _ = world.sh("rm -rf host; cp -a fetched host; sync");
+    Case { world: &world, rounds: 15, prepare: &with_both }.compare(
+        "`update` to a fetched release, with its trial",
+        "--store host update",
+        &[("`--no-trial`", "gateway-install -q --no-trial --store host update")],
+    );
+
     world.sh("tc qdisc add dev lo root tbf rate 100mbit burst 256kb latency 200ms");
     Case { world: &world, rounds: 3, prepare: &empty }.compare_slow(
         "first `update`, 100 Mbit/s",

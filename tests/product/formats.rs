@@ -70,3 +70,21 @@ fn a_repository_its_delta_and_a_hosts_journal_open() {
     assert_eq!(world.stdout("exec"), "2\n");
     assert_has(&world.ok("log").to_string(), "2027-01-02T17:47:01Z");
 }
+
+#[test]
+#[cfg(all(target_os = "linux", target_arch = "x86_64"))]
+fn a_choice_and_a_revocation_of_a_store_that_recorded_no_more_stand() {
+    let world = world_of("fleet-1");
+    world.sh("cp store/subscription.json written");
+    world.ok("update --repo www --key root.pub");
+    // So it stood after an update to release 2 and a rollback.
+    let second = text(&world.ok("verify"), "manifest_sha256").to_owned();
+    let first = text(&world.ok("rollback"), "manifest_sha256").to_owned();
+    world.write("store/subscription.json", world.read("written").replace(&first, &second));
+    assert_eq!(world.ok("update --repo www")["sdk_rev"], "1");
+    assert_eq!(world.ok("status")["held"], true);
+
+    world.ok("update --release 2");
+    world.write(format!("store/revoked/{second}"), "release 2, leaks");
+    assert_eq!(world.ok("update")["release"], 1);
+}

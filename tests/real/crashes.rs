@@ -154,3 +154,34 @@ fn a_disk_that_fills_in_publish_or_update_leaves_the_old_state_or_the_new() {
     println!("the disk filled at {} points", failures.lines().count());
     assert!(failures.lines().count() >= 60 && failures.lines().all(|line| line == "error[disk-full]"), "{failures}");
 }
+
+#[test]
+fn a_revocation_holds_on_a_disk_without_blocks_or_inodes() {
+    let world = fleet::world_following();
+    fleet::publish_revision(&world, "2", "");
+    world.ok("update");
+    fleet::revoke(&world, 2);
+    let run_on = |mount: &str, fill: &str| {
+        let script = format!(
+            "mkdir -p disk; {mount} disk; cp -a store disk; export GATEWAY_STORE=disk/store TMPDIR=\"$PWD/disk\"
+            {fill} 2>/dev/null || true
+            gateway-install -q update 2>&1 >/dev/null | cut -d: -f1 | head -n 1
+            gateway-install exec 2>/dev/null || echo nothing; gateway-install exec --sdk-rev 2 2>/dev/null || echo refused"
+        );
+        stdout(world.program("unshare").args(["--mount", "sh", "-ec", &script]))
+    };
+    let fill_blocks = "cat /dev/zero > disk/filler";
+    assert_eq!(run_on("mount -t tmpfs -o size=2m none", fill_blocks), "error[disk-full]\n1\nrefused\n");
+    let fill_inodes = "(for name in $(seq 99); do true > disk/$name; done)";
+    assert!(run_on("mount -t tmpfs -o nr_inodes=99 none", fill_inodes).ends_with("refused\n"));
+}
+
+#[test]
+fn a_kill_while_a_host_leaves_a_revoked_release_takes_no_host_down() {
+    let world = fleet::world_following();
+    fleet::publish_revision(&world, "2", "");
+    world.ok("update");
+    fleet::revoke(&world, 2);
+    let launched = || world.command("exec").output().map(|output| (output.status.code(), output.stdout)).unwrap();
+    assert!(kill_in(&world, "store", "update", &launched) >= 30);
+}

@@ -65,3 +65,36 @@ fn twenty_stores_follow_a_canary_a_promotion_a_revocation_and_a_rotation() {
     assert_eq!(succeeds(world.json("verify --key next.pub").arg(fetched.trim()))["sha256"], first["sha256"]);
     assert_has(&stdout(world.program("tar").args(["--zstd", "-tf", fetched.trim()])), "\nsdk\n");
 }
+
+#[test]
+fn the_real_package_updates_through_the_trial_and_the_health_check() {
+    let world = World::new();
+    init_repository(&world);
+    for version in ["0.177.3", "0.177.4"] {
+        let mut adopt = world.json(&format!("--store ci adopt --bin bin/codex --sdk-rev {version}"));
+        succeeds(adopt.arg(input(&format!("codex-{version}"))));
+        world.ok("--store ci export --sign release.key --out sdk.tar.zst --fast");
+        world.ok("repo publish www sdk.tar.zst --sign release.key --deltas 0");
+        let health = "CODEX_HOME=home \"$GATEWAY_EXECUTABLE\" --version > seen";
+        offline_home(&world);
+        let said = stdout(&mut loopback_only(&world, &format!("gateway-install {FOLLOW} --health '{health}' 2>&1")));
+        assert!(!said.contains("no trial"), "{said}");
+        assert_eq!(world.read("seen"), format!("codex-cli {version}\n"));
+        let passed: serde_json::Value = serde_json::from_str(&world.read("store/subscription.json")).unwrap();
+        assert_eq!(passed["last_good"]["artifact"], world.ok("status")["artifacts"][0]["id"]);
+    }
+}
+
+#[test]
+fn pods_from_one_image_spread_over_a_rollout() {
+    let world = world_following();
+    publish_revision(&world, "2", "--rollout 50");
+    let releases = || -> Vec<String> {
+        let in_pod = |pod| {
+            format!("unshare --uts sh -ec 'hostname pod-{pod}; gateway-install --json update --check' | jq .release")
+        };
+        (0..30).map(|pod| world.sh(&in_pod(pod))).collect()
+    };
+    let first = releases();
+    assert!(first.contains(&"1\n".into()) && first.contains(&"2\n".into()) && releases() == first, "{first:?}");
+}
