@@ -38,8 +38,12 @@ impl Attempt {
         let attempt = Self { time: journal::now(), error: error.map(describe), expires };
         if attempt.write(writer).is_err() {
             // On a full disk, an older success must not stand for this run.
-            _ = fs_err::remove_file(writer.store.path().join(FILE));
+            Self::forget(writer);
         }
+    }
+
+    pub(super) fn forget(writer: &Writer) {
+        _ = fs_err::remove_file(writer.store.path().join(FILE));
     }
 
     /// Every run pays for this, so it is not synced. The caller holds the update lock.

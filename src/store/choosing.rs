@@ -12,6 +12,7 @@ use crate::{
     base::{error::fail, platform},
     verifier::{Record, store::ArtifactId},
 };
+use rustix::fs::Access;
 
 /// When an artifact that is installed becomes current. Another platform's never does.
 #[derive(Clone, Copy, PartialEq)]
@@ -56,6 +57,11 @@ impl Chooser<'_> {
 
     fn choose(&self, artifact: Sound) -> Result<()> {
         let admitted = self.gate.admit(self.writer, artifact, Direction::Forward)?;
+        // No update can move a read-only store, so it needs no record of the choice.
+        let store = &self.writer.store;
+        if store.is_current(&admitted.artifact().id()) && rustix::fs::access(store.path(), Access::WRITE_OK).is_err() {
+            return Ok(());
+        }
         current::point_at(self.writer, &self.journal, &admitted, Motive::Chosen, Leaving::Anything).map(drop)
     }
 

@@ -2,6 +2,7 @@
 
 use super::{
     Revocations, StoreLock, Subscription, Writer,
+    attempt::Attempt,
     gate::Admitted,
     journal::{self, Journal},
     shelf,
@@ -138,7 +139,12 @@ fn move_link(writer: &Writer, id: &ArtifactId) -> Result<()> {
     // A folder of its own would need a block. So short a link fits into its inode.
     let next = writer.staging().join(CURRENT);
     files::remove_tree(&next)?;
-    fs_err::os::unix::fs::symlink(Path::new(ARTIFACTS).join(id), &next)?;
+    let make = || fs_err::os::unix::fs::symlink(Path::new(ARTIFACTS).join(id), &next);
+    if make().is_err() {
+        // If inodes have run out, this frees one.
+        Attempt::forget(writer);
+        make()?;
+    }
     Ok(fs_err::rename(next, link)?)
 }
 

@@ -34,6 +34,10 @@ impl Health {
         own_json::read(store, FILE)
     }
 
+    pub(crate) fn is_set(store: &Store) -> bool {
+        store.path().join(FILE).exists()
+    }
+
     /// `None` forgets it.
     pub(crate) fn write(health: Option<&Self>, writer: &Writer) -> Result<()> {
         match health {

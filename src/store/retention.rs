@@ -1,6 +1,6 @@
 //! Which artifacts `gc` keeps even though nothing uses them.
 
-use super::{Revocations, Subscription};
+use super::{Revocations, Subscription, subscription::Flaw};
 use crate::{
     Expect, Result, Store,
     verifier::store::{ArtifactId, History},
@@ -15,7 +15,10 @@ type Kept = HashMap<ArtifactId, &'static str>;
 pub(super) fn kept(store: &Store, ids: &[ArtifactId], keep: usize) -> Result<Kept> {
     let revocations = Revocations::read(store)?;
     let subscription = Subscription::read(store)?;
-    let failed = subscription.iter().flat_map(|subscription| &subscription.failed);
+    let failed = subscription
+        .iter()
+        .flat_map(|subscription| &subscription.failed)
+        .filter(|failure| failure.code == Flaw::CannotStart);
     // Such an artifact is not going to become current, so it takes none of the places.
     let is_out = |id: &ArtifactId| revocations.find(id).is_some() || failed.clone().any(|failure| failure.is_of(id));
     let mut kept = by_place(store, ids, keep, &is_out)?;

@@ -10,7 +10,7 @@ use crate::{
     outside::{
         binary::Binary,
         process,
-        sandbox::trial::{Fate, Trial},
+        sandbox::trial::{Fate, Trial, is_open_to_all},
     },
     verifier::Candidate,
 };
@@ -31,6 +31,9 @@ const LOADERS_WORDS: [&str; 8] = [
     "Error relocating",
     "execvp() of",
 ];
+/// What shells and `env` say of a command that they can't start.
+const SHELLS_WORDS: [&str; 5] =
+    ["not found", "No such file", "Permission denied", "Exec format error", "cannot execute"];
 /// A shell reports the death of its child as 128 and the signal's number.
 const CRASHES: [i32; 7] =
     [libc::SIGILL, libc::SIGTRAP, libc::SIGABRT, libc::SIGBUS, libc::SIGFPE, libc::SIGKILL, libc::SIGSEGV];
@@ -65,6 +68,13 @@ pub(super) fn run(writer: &Writer, artifact: &Candidate) -> Result<()> {
         Fate::Signalled(signal) => died_of(signal),
         Fate::Exited(status) if binary.is_script() && CRASHES.contains(&(status - 128)) => died_of(status - 128),
         Fate::Exited(status) if is_loaders_refusal(status, &said) => "could not be loaded".into(),
+        Fate::Exited(126 | 127) if binary.is_script() && names_a_missing_program(&said) => {
+            if names_a_closed_program(&said) {
+                writer.progress().say(&format!("Warning: {name} needs more rights than its trial has: {said}"));
+                return Ok(());
+            }
+            "could not start its program".into()
+        }
         Fate::Exited(_) | Fate::KeptRunning => return Ok(()),
         Fate::NotStarted(errno) if is_about_the_file(errno) => {
             format!("could not be loaded ({})", io::Error::from_raw_os_error(errno))
@@ -86,9 +96,20 @@ fn died_of(signal: i32) -> String {
 }
 
 fn is_loaders_refusal(status: i32, said: &str) -> bool {
-    let lacks_interpreter =
-        matches!(status, 126 | 127) && said.split(':').next().is_some_and(|program| program.ends_with("env"));
-    lacks_interpreter || (status != 0 && LOADERS_WORDS.iter().any(|words| said.contains(words)))
+    status != 0 && LOADERS_WORDS.iter().any(|words| said.contains(words))
+}
+
+/// A script that takes our argument for a command only dislikes it.
+fn names_a_missing_program(said: &str) -> bool {
+    let last_line = said.lines().last().unwrap_or_default();
+    SHELLS_WORDS.iter().any(|words| last_line.contains(words)) && !last_line.contains(ARGUMENT)
+}
+
+/// Whether the caller could have started it. A shell names the program between colons, and `env` in quotes too.
+fn names_a_closed_program(said: &str) -> bool {
+    let fields = said.lines().last().unwrap_or_default().split(": ").skip(1);
+    let mut programs = fields.filter_map(|field| which::which(field.trim_matches(['\'', '‘', '’'])).ok());
+    rustix::process::geteuid().is_root() && programs.any(|program| !is_open_to_all(&program))
 }
 
 /// The other errors are the machine's, such as a lack of processes or a `noexec` mount.

@@ -261,8 +261,8 @@ impl Oracle {
 
     fn judge_kill(&self, after: &Sight) {
         let is_sound = |build: &Build| self.is_usable(*build, after) && !self.is_withdrawn(*build);
-        // One that was only just fetched has not been shown to start.
-        let has_sound_build = self.seen.whole.iter().any(is_sound);
+        // One that has never run here has not passed the health check, which a revocation does not wait for.
+        let has_sound_build = self.seen.has_run.iter().any(is_sound);
         let could_launch = self.seen.launches.is_some();
         self.require(
             !(could_launch && has_sound_build) || after.launches.is_some(),

@@ -118,8 +118,11 @@ fn another_repository_at_the_address_is_followed_only_when_asked() {
     world.sh("cp own www/metadata/1.root.json");
     world.ok("update --new-repository");
     assert_eq!(world.stdout("exec"), "1\n");
-    publish_revision(&world, "3", "");
-    assert_eq!(world.ok("update")["sdk_rev"], "3");
+    publish_revision(&world, "3", "--channel beta");
+    assert_eq!(world.ok("update --channel beta")["sdk_rev"], "3");
+    world.sh("rm -r www; mv production www");
+    publish_revision(&world, "4", "--channel beta");
+    assert_eq!(world.ok("update --new-repository")["sdk_rev"], "4");
 }
 
 #[test]

@@ -49,6 +49,11 @@ fn one_that_dislikes_its_argument_or_keeps_running_is_taken() {
         publish_c(&world, &format!("s{status}"), &format!("int main(void) {{ return {status}; }}"), "");
         assert_eq!(world.ok("update")["changed"], true);
     }
+    // Root's own tools are closed to the trial's user.
+    world.script("tools/private", "");
+    set_mode(world.path("tools"), 0o700);
+    publish_script(&world, "private", "exec env private");
+    assert_eq!(world.ok("update")["changed"], true);
     publish_script(&world, "waits", "exec sleep 600");
     assert_eq!(world.ok("update")["changed"], true);
 }
@@ -85,6 +90,8 @@ fn one_that_cannot_load_is_refused_until_the_operator_tries_again() {
     set_mode(world.path("scripted/sdk"), 0o755);
     publish_folder(&world, "scripted", "3");
     assert_has(&world.fails("update", 3, "cannot-start"), "no-such-interpreter");
+    publish_script(&world, "wrapper", "exec \"$GATEWAY_ARTIFACT/libexec/real\" \"$@\"");
+    assert_has(&world.fails("update", 3, "cannot-start"), "libexec/real");
     publish_script(&world, "4", &format!("sh -c '{CRASH}'; exit $?"));
     assert_has(&world.fails("update", 3, "cannot-start"), "SIGSEGV");
 }
@@ -134,6 +141,7 @@ fn the_health_check_is_remembered_and_never_blocks_the_way_back() {
 
     revoke(&world, 3);
     world.fails("update", 3, "unhealthy");
+    assert_eq!(failed(&world), [2]);
     assert_eq!(world.stdout("exec"), "1\n");
     assert_has(&fails(world.json("--probe-timeout 1 update --health").arg("sleep 600"), 3, "unhealthy"), "did not end");
     assert_eq!(succeeds(world.json("update --health").arg(""))["release"], 2);
@@ -177,4 +185,36 @@ fn a_damaged_artifact_is_restored_also_if_the_operator_chose_it() {
     world.fails("update --check", 3, "file-size");
     assert_eq!(world.ok("update")["changed"], false);
     assert_eq!((world.stdout("exec"), world.ok("status")["held"].take()), ("1\n".into(), true.into()));
+}
+
+#[test]
+fn a_revocation_waits_for_no_health_check() {
+    for has_earlier in [true, false] {
+        let world = world_following();
+        publish_revision(&world, "2", "");
+        world.ok("update");
+        publish_revision(&world, "3", "");
+        world.ok("update --no-use");
+        if !has_earlier {
+            world.ok("remove 1");
+        }
+        revoke(&world, 2);
+        succeeds(world.json("update --health").arg("gateway-install exec >> seen; true"));
+        assert_eq!(
+            (world.read("seen"), world.stdout("exec")),
+            (if has_earlier { "1\n" } else { "" }.into(), "3\n".into())
+        );
+    }
+}
+
+#[test]
+fn a_host_with_nothing_asks_the_health_check_again() {
+    let world = World::new();
+    init_repository(&world);
+    publish_revision(&world, "1", "");
+    publish_revision(&world, "2", "");
+    fails(world.json(FOLLOW).args(["--health", "test -e fine"]), 3, "unhealthy");
+    world.ok("gc");
+    world.sh("touch fine; rm www/targets/*release-*");
+    assert_eq!(world.ok("update")["release"], 2);
 }

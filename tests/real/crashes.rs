@@ -160,6 +160,8 @@ fn a_revocation_holds_on_a_disk_without_blocks_or_inodes() {
     let world = fleet::world_following();
     fleet::publish_revision(&world, "2", "");
     world.ok("update");
+    // The first launch makes the home.
+    world.stdout("exec");
     fleet::revoke(&world, 2);
     let run_on = |mount: &str, fill: &str| {
         let script = format!(
@@ -173,7 +175,7 @@ fn a_revocation_holds_on_a_disk_without_blocks_or_inodes() {
     let fill_blocks = "cat /dev/zero > disk/filler";
     assert_eq!(run_on("mount -t tmpfs -o size=2m none", fill_blocks), "error[disk-full]\n1\nrefused\n");
     let fill_inodes = "(for name in $(seq 99); do true > disk/$name; done)";
-    assert!(run_on("mount -t tmpfs -o nr_inodes=99 none", fill_inodes).ends_with("refused\n"));
+    assert_eq!(run_on("mount -t tmpfs -o nr_inodes=99 none", fill_inodes), "error[disk-full]\n1\nrefused\n");
 }
 
 #[test]

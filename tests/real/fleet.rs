@@ -97,4 +97,11 @@ fn pods_from_one_image_spread_over_a_rollout() {
     };
     let first = releases();
     assert!(first.contains(&"1\n".into()) && first.contains(&"2\n".into()) && releases() == first, "{first:?}");
+
+    // An image whose store has recorded no name.
+    world.sh("rm store/host-name");
+    let of_copy = |pod| {
+        world.sh(&format!("cp -a store {pod}; unshare --uts sh -ec 'hostname pod-{pod}; gateway-install --store {pod} update >/dev/null'; gateway-install --store {pod} exec"))
+    };
+    assert_eq!((0..30).map(of_copy).collect::<Vec<_>>(), first);
 }

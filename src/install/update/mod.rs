@@ -31,6 +31,7 @@ use run::{Following, Run};
 use search::Obstacle;
 use settings::{Nothing, Told};
 use state::Goal;
+use steps::Hands;
 
 pub(crate) struct Request {
     pub(crate) repository: Named,
@@ -94,7 +95,12 @@ fn update_from(
         subscription.as_ref().map(key) == Some(key(stored))
     };
     let goal = Goal { release: request.release, switches, follows: switches || followed.is_none_or(is_followed) };
-    let mut run = start(context, writer, connection.ok(), followed, goal);
+    let standing = Standing {
+        followed: followed.map(|followed| followed.repository),
+        is_given_health: request.settings.health.as_ref().is_some_and(|command| !command.trim().is_empty()),
+        ..Standing::default()
+    };
+    let mut run = Run::new(Hands::new(writer, connection.ok(), context.gate), standing, goal);
     if let Some(subscription) = &subscription {
         run.place_in_rollouts(subscription);
     }
@@ -121,20 +127,9 @@ fn update_from(
 /// Takes over what a repository has withdrawn, for an install that has read it. The caller holds the update lock.
 pub(super) fn heed(context: &Context, writer: &Writer, connection: &Connection) -> Result<()> {
     let goal = Goal { release: None, switches: false, follows: false };
-    let mut run = start(context, writer, Some(connection), None, goal);
+    let mut run = Run::new(Hands::new(writer, Some(connection), context.gate), Standing::default(), goal);
     run.carry_out(&Nothing)?;
     run.deferred.map_or(Ok(()), Err)
-}
-
-fn start<'a>(
-    context: &Context,
-    writer: &'a Writer,
-    connection: Option<&'a Connection>,
-    followed: Option<&Subscription>,
-    goal: Goal,
-) -> Run<'a> {
-    let standing = Standing { followed: followed.map(|followed| followed.repository), percentile: 0 };
-    Run::new(steps::Hands::new(writer, connection, context.gate), standing, goal)
 }
 
 /// Tells of it too.

@@ -162,6 +162,7 @@ impl Simulation {
             revocations: self.revocations.clone(),
             followed: Some(repository_id()),
             subscription,
+            has_health: true,
             percentile: 50,
             preferred_targets: Vec::new(),
         }

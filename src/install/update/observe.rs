@@ -5,14 +5,16 @@ use crate::{
     Result, Sha256, Store,
     base::platform,
     release::repository::index::Index,
-    store::{Revocations, Subscription, signatures},
+    store::{Revocations, Subscription, health::Health, signatures},
     verifier::store::{ArtifactId, FIRST_INSTALL, History},
 };
 
 /// What stays the same through one run.
+#[derive(Default)]
 pub(super) struct Standing {
     pub(super) followed: Option<Sha256>,
     pub(super) percentile: u8,
+    pub(super) is_given_health: bool,
 }
 
 pub(super) fn host(
@@ -39,6 +41,7 @@ pub(super) fn host(
         preferred_targets: own_target.into_iter().chain([platform::usual_target()]).collect(),
         revocations: Revocations::read(store)?,
         followed: standing.followed,
+        has_health: standing.is_given_health || Health::is_set(store),
         percentile: standing.percentile,
         current,
         installed,

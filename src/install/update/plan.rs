@@ -74,9 +74,11 @@ pub(super) struct Plan<'a> {
 
 /// `repository` is `None` if it can't be read. The host is kept safe all the same.
 pub(super) fn plan<'a>(repository: Option<&Repository<'a>>, host: &Host, findings: &Findings, goal: Goal) -> Plan<'a> {
-    let search = repository.map(|repository| Search { repository, host, findings });
+    let search = repository.map(|repository| Search { repository, host, findings, goal });
     let revoked = host.revocations.artifacts.keys().copied().collect();
-    let mut planner = Planner { search, host, findings, goal, revoked, steps: Vec::new() };
+    let barred =
+        host.revocations.artifacts.iter().filter(|(_, known)| known.is_barred).map(|(manifest, _)| *manifest).collect();
+    let mut planner = Planner { search, host, findings, goal, revoked, barred, steps: Vec::new() };
     planner.take_over_withdrawals();
     let Found { pick, is_news, obstacle, mut remark } = planner.look();
     let is_answerable =
@@ -101,6 +103,7 @@ struct Planner<'a, 'b> {
     goal: Goal,
     /// The manifests that are revoked once the steps so far are done.
     revoked: BTreeSet<Sha256>,
+    barred: BTreeSet<Sha256>,
     steps: Vec<Step<'a>>,
 }
 
@@ -134,13 +137,12 @@ impl<'a> Planner<'a, '_> {
 
     /// Bars the revoked artifact that `is_current`, or else all the others.
     fn bar(&mut self, is_current: bool) {
-        let is_barred =
-            |manifest: &Sha256| self.host.revocations.artifacts.get(manifest).is_some_and(|known| known.is_barred);
         let is_of_current =
             |manifest: &Sha256| self.host.current.as_ref().is_some_and(|id| id.fits(None, Some(*manifest)));
-        let is_due = |manifest: &Sha256| !is_barred(manifest) && is_of_current(manifest) == is_current;
+        let is_due = |manifest: &Sha256| !self.barred.contains(manifest) && is_of_current(manifest) == is_current;
         let due: Vec<Sha256> = self.revoked.iter().copied().filter(is_due).collect();
         if !due.is_empty() {
+            self.barred.extend(&due);
             self.steps.push(Step::Bar(due));
         }
     }
@@ -182,16 +184,28 @@ impl<'a> Planner<'a, '_> {
         let is_stranded = !keeps_current && !self.host.is_new && stopgap.is_none();
         let taken = pick.filter(|_| (self.goal.switches && !is_held) || is_stranded);
 
-        // No launch may fall between leaving an artifact and barring it, and neither waits for a download.
-        if let Some(pick) = taken.filter(|pick| self.is_at_hand(&pick.bundle.artifact())) {
-            self.take(pick);
-            return self.bar(true);
-        }
-        self.steps.extend(stopgap.map(Step::Switch));
+        // No launch may fall between leaving an artifact and barring it. Neither waits for a download or a health check.
+        let waits = |seat: &Seat| {
+            !self.is_at_hand(&seat.artifact) || (self.host.has_health && seat.direction == Direction::Forward)
+        };
+        let seat = taken.map(|pick| self.seat(pick, keeps_current));
+        let (first, later) = match seat {
+            Some(seat) if !waits(&seat) => (Some(seat), None),
+            seat if stopgap.as_ref().is_some_and(waits) => {
+                // With a release at hand, an untried stopgap would be no quicker.
+                let is_at_hand = seat.as_ref().is_some_and(|seat| self.is_at_hand(&seat.artifact));
+                self.bar(true);
+                (stopgap.filter(|_| !is_at_hand), seat)
+            }
+            seat => (stopgap, seat),
+        };
+        self.sit(first);
         self.bar(true);
         if let Some(pick) = taken {
-            self.steps.push(Step::Fetch(pick));
-            return self.take(pick);
+            if !self.is_at_hand(&pick.bundle.artifact()) {
+                self.steps.push(Step::Fetch(pick));
+            }
+            return self.sit(later);
         }
         if keeps_current {
             self.keep_current(pick);
@@ -201,19 +215,27 @@ impl<'a> Planner<'a, '_> {
         }
     }
 
-    fn take(&mut self, pick: Pick<'a>) {
+    fn sit(&mut self, seat: Option<Seat>) {
+        let Some(seat) = seat else { return };
+        self.steps.push(if self.is_current(&seat.artifact) { Step::Keep(seat) } else { Step::Switch(seat) });
+    }
+
+    fn seat(&self, pick: Pick<'a>, keeps_current: bool) -> Seat {
         let motive = match (self.goal.follows, self.goal.release) {
             (false, _) => Motive::Stopgap,
             (true, None) => Motive::Channel(pick.offered()),
             (true, Some(_)) => Motive::Named(self.channels_own().map(Pick::offered)),
         };
         let artifact = pick.bundle.artifact();
-        let step = if self.is_current(&artifact) { Step::Keep } else { Step::Switch };
-        self.steps.push(step(Seat { artifact, release: Some(pick.release), motive, direction: Direction::Forward }));
+        let has_run = self.host.shelved(&artifact).is_some_and(|shelved| shelved.has_been_current);
+        let direction = if has_run && !keeps_current { Direction::Back } else { Direction::Forward };
+        Seat { artifact, release: Some(pick.release), motive, direction }
     }
 
     fn channels_own(&self) -> Option<Pick<'a>> {
-        self.search.as_ref()?.in_channel(self.host.subscription.as_ref()?, Otherwise::Current).pick
+        // A release that has failed here is not the channel's for this host, even where it would be tried again.
+        let search = Search { goal: Goal { switches: false, ..self.goal }, ..*self.search.as_ref()? };
+        search.in_channel(self.host.subscription.as_ref()?, Otherwise::Current).pick
     }
 
     fn keep_current(&mut self, pick: Option<Pick<'a>>) {

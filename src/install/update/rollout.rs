@@ -32,13 +32,25 @@ fn own_identity(writer: &Writer) -> Result<Vec<u8>> {
     let machine = std::fs::read("/etc/machine-id").unwrap_or_default();
     let mut identity = [&id, machine.trim_ascii()].concat();
     let name = rustix::system::uname().nodename().to_bytes().to_vec();
-    match read(writer, HOST_NAME)? {
-        Some(first) if first != name => identity.extend(name),
-        Some(_) => {}
-        // The place is the same whether or not this can be written.
-        None => _ = writer.replace_file(HOST_NAME, &name),
+    let first_name = match read(writer, HOST_NAME)? {
+        Some(first_name) => first_name,
+        None => {
+            let first_name = if is_a_copy(writer) { Vec::new() } else { name.clone() };
+            // The place is the same whether or not this can be written.
+            _ = writer.replace_file(HOST_NAME, &first_name);
+            first_name
+        }
+    };
+    if first_name != name {
+        identity.extend(name);
     }
     Ok(identity)
+}
+
+/// A file that was copied or unpacked with its times is younger than its last change.
+fn is_a_copy(writer: &Writer) -> bool {
+    let times = |found: std::fs::Metadata| Ok(found.created()? > found.modified()?);
+    writer.store.path().join(HOST_ID).metadata().and_then(times).unwrap_or(false)
 }
 
 fn read(writer: &Writer, name: &str) -> Result<Option<Vec<u8>>> {

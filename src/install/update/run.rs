@@ -13,7 +13,7 @@ use crate::{
     store::{
         Subscription,
         current::Motive,
-        journal, remove,
+        journal, remove, shelf,
         subscription::{Failure, Flaw},
     },
     verifier::store::ArtifactId,
@@ -162,8 +162,12 @@ impl<'a> Run<'a> {
         if !is_known {
             journal.clone().with_reason(&error.to_string()).note(journal::FAIL, record.as_ref());
         }
-        // A run that tries many releases must not fill the disk with them. What stays is for `gc`.
-        if self.hands.fetched.remove(id) {
+        // A health check may fail for a passing reason, so a host with nothing keeps the latest release to try again.
+        let is_kept = flaw == Flaw::Unhealthy && self.hands.current.is_none() && self.findings.flawed.len() == 1;
+        if is_kept {
+            _ = shelf::keep_for_later(writer, id);
+        } else if self.hands.fetched.remove(id) {
+            // A run that tries many releases must not fill the disk with them. What stays is for `gc`.
             self.hands.verified.remove(id);
             _ = remove::artifact(writer, &journal, id);
         }

@@ -1,6 +1,6 @@
 //! Which release a repository has for one host. It is part of the planner, and as pure.
 
-use super::state::{Findings, Host, Repository};
+use super::state::{Findings, Goal, Host, Repository};
 use crate::{
     Code, Error, Result,
     base::{error::fail, platform, wording::list},
@@ -62,6 +62,7 @@ pub(super) struct Search<'a, 'b> {
     pub(super) repository: &'b Repository<'a>,
     pub(super) host: &'b Host,
     pub(super) findings: &'b Findings,
+    pub(super) goal: Goal,
 }
 
 impl Pick<'_> {
@@ -147,9 +148,12 @@ impl<'a> Search<'a, '_> {
         if self.findings.flawed.contains_key(&id) {
             return Verdict::Failed(Obstacle::Met(id));
         }
-        // The current artifact gets a trial in any case, which costs no download.
-        let is_tried_again =
-            |failure: &Failure| number > failure.release || (is_current && failure.code == Flaw::CannotStart);
+        // Neither costs a download: the current artifact's trial, and the health check of a host that has nothing yet.
+        let is_tried_again = |failure: &Failure| match failure.code {
+            _ if number > failure.release => true,
+            Flaw::CannotStart => is_current,
+            Flaw::Unhealthy => self.host.is_new && self.goal.switches && self.host.shelved(&id).is_some(),
+        };
         if let Some(failure) = subscription.failed.iter().find(|failure| failure.is_of(&id) && !is_tried_again(failure))
         {
             return Verdict::Failed(Obstacle::Remembered(failure.clone()));

@@ -31,7 +31,9 @@ fn unless_empty(text: &str) -> Option<String> {
 impl Told<'_> {
     fn applied_to(&self, stored: Option<&Subscription>) -> Result<Subscription> {
         let repository = self.connection.repository;
-        let channel = match (&self.settings.channel, stored.filter(|stored| stored.repository == repository)) {
+        let is_in_its_place =
+            |stored: &&Subscription| stored.repository == repository || stored.location == self.connection.address();
+        let channel = match (&self.settings.channel, stored.filter(is_in_its_place)) {
             (Some(named), _) => named.clone(),
             (None, Some(stored)) => stored.channel.clone(),
             (None, None) => DEFAULT_CHANNEL.parse()?,

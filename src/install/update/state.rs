@@ -26,6 +26,7 @@ pub(super) struct Host {
     pub(super) followed: Option<Sha256>,
     /// The channel to look at, with the store's facts about it. `None` if only safety is asked for.
     pub(super) subscription: Option<Subscription>,
+    pub(super) has_health: bool,
     /// From 0 to 99. It is the same for every release, so a rollout only ever adds hosts.
     pub(super) percentile: u8,
     /// Where several of a release's bundles run here, the first of these targets that has one is taken.

@@ -95,7 +95,7 @@ fn is_passable(folder: &Path) -> bool {
     folder.ancestors().all(|above| has_mode(above, 0o001))
 }
 
-fn is_open_to_all(file: &Path) -> bool {
+pub(crate) fn is_open_to_all(file: &Path) -> bool {
     let can_be_reached = |path: &Path| path.parent().is_some_and(is_passable);
     has_mode(file, 0o004) && can_be_reached(file) && file.canonicalize().is_ok_and(|real| can_be_reached(&real))
 }
