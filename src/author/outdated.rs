@@ -3,6 +3,7 @@
 use super::upstream;
 use crate::{
     Result,
+    base::version::Version,
     base::{
         error::fail,
         names::{Name, Revision},
@@ -11,7 +12,6 @@ use crate::{
     source::{
         fetch::{Fetcher, Survey},
         patch::{self, Outcome, Patch},
-        release::Release,
         tree::{Tree, TreePath},
     },
 };
@@ -136,8 +136,8 @@ impl<'a> Surveyor<'a> {
         let on_commit =
             releases.iter().filter(|(_, commit)| commit.as_deref() == Some(&pin.revision)).map(|(tag, _)| tag.as_str());
         let release = own
-            .and_then(Release::parse)
-            .or_else(|| on_commit.filter_map(Release::parse).max_by_key(|release| release.numbers.len()));
+            .and_then(Version::parse)
+            .or_else(|| on_commit.filter_map(Version::parse).max_by_key(|release| release.numbers.len()));
         let Some(release) = release else { return Ok(Releases::Unknown { reason: NO_TAG }) };
         let newer = release.newer_among(releases.keys().map(String::as_str));
         Ok(Releases::Newer(newer.into_iter().filter_map(|tag| tag.parse().ok()).collect()))

@@ -162,6 +162,8 @@ codes! {
         "Give it to the caller or root, and run `chmod go-w` on it. If a volume was made group-writable, run `gateway-install repair` as its owner.";
     HomeUnsafe = "home-unsafe", Refused, "The SDK's home is not private to this host.",
         "Use a directory of its own with mode 0700.";
+    HomeTooNew = "home-too-new", Refused, "The build is too far below the newest that has run on this home, and could spoil its chats.",
+        "Use a newer build, or another home. To take the risk, give --allow-downgrade, or its like in a library's launch.";
     PathUnsafe = "path-unsafe", Refused, "A path or a link leads outside its tree.",
         "Use an archive or a patch whose paths stay inside.";
     PrivateKey = "private-key", Refused, "A file for an artifact holds a private key.",

@@ -2,7 +2,6 @@
 
 use crate::Result;
 use std::{
-    fs::File,
     io::{self, Write},
     path::{Path, PathBuf},
 };
@@ -20,7 +19,8 @@ impl Draft {
         Ok(Self { file, is_placed: false })
     }
 
-    pub(crate) fn file(&self) -> &File {
+    #[cfg(feature = "cli")]
+    pub(crate) fn file(&self) -> &std::fs::File {
         self.file.file()
     }
 

@@ -84,6 +84,9 @@ pub(super) fn prepare(
     if let Some(home) = args.home {
         launch = launch.home(home);
     }
+    if args.allow_downgrade {
+        launch = launch.allow_downgrade();
+    }
     let artifact = installed(context, &expect)?;
     let generation = artifact.generation(&launch);
     let mut report = Report::default();

@@ -2,10 +2,7 @@
 //!
 //! The driver is this program, started with [`ARGUMENT`] and its task.
 
-use super::{
-    Bench, Capability, Subject, Verdict, compaction, roles,
-    stage::{self, Stage},
-};
+use super::{Bench, Capability, Subject, Verdict, compaction, roles, stage::Stage};
 use crate::{
     Code, Result,
     base::input::{self, MIB},
@@ -49,10 +46,6 @@ pub(super) fn run_confined(task: &Task, bench: &Bench) -> Result<Vec<Outcome>> {
         bench.sandbox.spawn(&driver, &bench.reach(&task.scratch), writer.try_clone()?.into(), Stdio::from(writer))?;
     let report = input::read_limited(output, MAX_REPORT_BYTES, "the probe's report")?;
     drop(running);
-    // Elsewhere, the warden can't see what has left its process group.
-    if !cfg!(target_os = "linux") {
-        stage::end_stragglers(&task.scratch);
-    }
     serde_json::from_slice(&report).map_err(|_| process::failure(Code::ProbeInconclusive, "the probe", &report))
 }
 

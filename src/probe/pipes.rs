@@ -2,8 +2,8 @@
 
 use super::{Failure, Verdict};
 use crate::{
-    base::stderr::Stderr,
-    outside::process::{self, Group},
+    base::{stderr::Stderr, supervisor::Supervisor},
+    outside::process,
 };
 use serde_json::Value;
 use std::{
@@ -27,7 +27,7 @@ pub(super) enum Heard {
 
 pub(super) struct Pipes {
     child: Child,
-    group: Group,
+    supervisor: Option<Supervisor>,
     lines: Option<Sender<String>>,
     heard: Receiver<Heard>,
     stderr: Option<Stderr>,
@@ -35,18 +35,18 @@ pub(super) struct Pipes {
 
 impl Pipes {
     pub(super) fn start(mut command: Command) -> Verdict<Self> {
-        let group = Group::new()?;
-        group.adopt(&mut command).stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
-        let mut child = process::spawn(&mut command).map_err(|error| Failure::Inconclusive(error.to_string()))?;
+        command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
+        let (mut child, supervisor) =
+            process::spawn_supervised(&mut command).map_err(|error| Failure::Inconclusive(error.to_string()))?;
         let mut stdin = child.stdin.take().expect("it is piped");
         let stdout = child.stdout.take().expect("it is piped");
         let stderr = Some(Stderr::drain(child.stderr.take(), MAX_STDERR_KEPT));
         let (lines, to_write) = mpsc::channel::<String>();
         let (tell, heard) = mpsc::sync_channel(64);
-        // No thread is joined: a process that escaped the group could hold their pipes open.
+        // No thread is joined: a process that escaped the supervisor could hold their pipes open.
         thread::Builder::new().spawn(move || to_write.iter().try_for_each(|line| stdin.write_all(line.as_bytes())))?;
         thread::Builder::new().spawn(move || listen(stdout, &tell))?;
-        Ok(Self { child, group, lines: Some(lines), heard, stderr })
+        Ok(Self { child, supervisor: Some(supervisor), lines: Some(lines), heard, stderr })
     }
 
     /// A failure shows in what is heard next.
@@ -75,9 +75,9 @@ impl Pipes {
 
     /// Kills what is left. The first call gives the end of its stderr.
     pub(super) fn end(&mut self) -> String {
-        self.group.kill();
         _ = self.child.kill();
         _ = self.child.wait();
+        self.supervisor = None;
         self.stderr.take().map(Stderr::last).unwrap_or_default()
     }
 }

@@ -1,12 +1,8 @@
 //! One scenario's scratch home, configuration and executable.
 
 use super::{Subject, Verdict, mock::Mock, rpc::AppServer, transcript::Transcript};
-use crate::outside::{process, process::Processes};
 use serde_json::{Value, json};
-use std::{
-    path::{Path, PathBuf},
-    time::Duration,
-};
+use std::{path::PathBuf, time::Duration};
 
 pub(super) const HOME: &str = "home";
 /// Without it, a configuration that can't be read is ignored, and with it the offline switches.
@@ -88,14 +84,5 @@ impl<'a> Stage<'a> {
         command.env_clear().envs(std::env::var_os("PATH").map(|path| ("PATH", path)));
         self.subject.isolate(&mut command, &self.scratch)?;
         AppServer::start(command, self.timeout, self.transcript.clone())
-    }
-}
-
-/// Ends what left its process group. Only a probe's own descendants have a home in its scratch.
-pub(super) fn end_stragglers(scratch: &Path) {
-    for process in Processes::snapshot().iter().flat_map(Processes::iter) {
-        if process::variable(process, "HOME").is_some_and(|home| Path::new(home).starts_with(scratch)) {
-            _ = process.kill();
-        }
     }
 }

@@ -15,9 +15,10 @@ use crate::{
         names::Revision,
         progress::Progress,
         umask,
+        version::Version,
         wording::list,
     },
-    source::{patch::Patch, release::Release},
+    source::patch::Patch,
 };
 use pin::{MAX_PIN_BYTES, PatchFile, Pin};
 use std::{
@@ -94,7 +95,7 @@ impl Project {
         let read = |path: PathBuf| PinFile::parse(&input::read_file(&path, MAX_PIN_BYTES)?, Some(path));
         let mut all: Vec<Result<PinFile>> = self.pin_paths()?.into_iter().map(read).collect();
         let order =
-            |file: &PinFile| (file.pin.name.clone(), Release::parse(file.pin.label()).map(|release| release.numbers));
+            |file: &PinFile| (file.pin.name.clone(), Version::parse(file.pin.label()).map(|release| release.numbers));
         all.sort_by_cached_key(|read| read.as_ref().map(order).map_err(drop));
         Ok(all)
     }

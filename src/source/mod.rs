@@ -3,6 +3,5 @@
 pub(crate) mod fetch;
 pub(crate) mod lockfile;
 pub(crate) mod patch;
-pub(crate) mod release;
 pub(crate) mod toolchain;
 pub(crate) mod tree;

@@ -14,7 +14,11 @@ use crate::{
         error::{fail, if_found},
         files::{self, sync},
     },
-    verifier::store::{ARTIFACTS, ArtifactId, CURRENT, FIRST_INSTALL, History},
+    verifier::{
+        Record,
+        generation::versions::Level,
+        store::{ARTIFACTS, ArtifactId, CURRENT, FIRST_INSTALL, History},
+    },
 };
 use std::path::Path;
 
@@ -77,11 +81,21 @@ pub(crate) fn point_at(
             unless_urgent(draft.place(&store.path().join(History::FILE)))?;
         }
         sync(store.path())?;
+        tell_of_downgrade(writer, before.as_ref(), record);
         journal.note(if is_going_back { journal::ROLLBACK } else { journal::SWITCH }, Some(record));
         unless_urgent(shelf::set_waiting(writer, &lock, &id, false))?;
     }
     end_first_install(writer)?;
     Ok(true)
+}
+
+fn tell_of_downgrade(writer: &Writer, before: Option<&ArtifactId>, next: &Record) {
+    let old = before.and_then(|id| Level::of(&writer.store.record(id).ok()?.manifest));
+    let Some((old, new)) = old.zip(Level::of(&next.manifest)).filter(|(old, new)| new.is_below(old)) else { return };
+    writer.progress().say(&format!("The version goes down, from {old} to {new}"));
+    if new.is_too_far_below(&old) {
+        writer.progress().say(&format!("Warning: on a home where {old} has run, launches refuse it with home-too-new"));
+    }
 }
 
 fn record_motive(

@@ -35,8 +35,8 @@ pub(super) fn mark(store: &Store) -> Result<()> {
 
 fn other_things(store: &Store) -> Result<Vec<String>> {
     // A user who runs another's store keeps the gateway home where their own store would be.
-    let is_default =
-        store::data_directory().is_ok_and(|default| default.canonicalize().is_ok_and(|real| real == store.path()));
+    let is_default = store::data_directory(&Default::default())
+        .is_ok_and(|default| default.canonicalize().is_ok_and(|real| real == store.path()));
     let mut names = Vec::new();
     for entry in fs_err::read_dir(store.path())? {
         let entry = entry?;

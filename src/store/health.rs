@@ -8,7 +8,7 @@ use crate::{
         stderr::Stderr,
         variables::{ARTIFACT_VARIABLE, TOKEN_VARIABLE},
     },
-    outside::process::{self, Group},
+    outside::process,
     verifier::Candidate,
 };
 use serde::{Deserialize, Serialize};
@@ -48,7 +48,6 @@ impl Health {
     }
 
     pub(super) fn check(&self, artifact: &Candidate, patience: Duration) -> Result<()> {
-        let group = Group::new()?;
         let (output, sink) = io::pipe()?;
         let mut shell = Command::new("/bin/sh");
         shell.args(["-c", &self.command]).stdin(Stdio::null()).stdout(sink.try_clone()?).stderr(sink);
@@ -57,13 +56,13 @@ impl Health {
         if self.directory.is_dir() {
             shell.current_dir(&self.directory);
         }
-        let mut child = process::spawn(group.adopt(&mut shell))?;
+        let (mut child, supervisor) = process::spawn_supervised(&mut shell)?;
         drop(shell);
         let output = Stderr::drain(Some(output), OUTPUT_KEPT);
         let status = process::wait_at_most(&mut child, patience)?;
-        drop(group);
         _ = child.kill();
         child.wait()?;
+        drop(supervisor);
         match status {
             Some(status) if status.success() => Ok(()),
             Some(status) => Err(process::failure(

@@ -91,6 +91,9 @@ pub(crate) struct LaunchSettings {
     pub(crate) args: Option<Vec<String>>,
     pub(crate) provider_id: Name,
     pub(crate) home_variable: Variable,
+    /// How many minor versions below this build another may be, and still run on a home that this one has run on.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) downgrade_distance: Option<u32>,
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     pub(crate) env: BTreeMap<Variable, String>,
 }
@@ -102,6 +105,7 @@ impl Default for LaunchSettings {
             args: None,
             provider_id: "gateway".parse().expect(valid),
             home_variable: "CODEX_HOME".parse().expect(valid),
+            downgrade_distance: None,
             env: BTreeMap::new(),
         }
     }

@@ -4,6 +4,7 @@
 
 mod chat;
 pub mod fleet;
+pub mod host;
 pub mod machine;
 pub mod manual;
 pub mod oracle;

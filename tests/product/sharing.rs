@@ -1,63 +1,13 @@
 //! Shared executors, and the places where hosts run.
 
-use crate::harness::*;
-use gateway_install::{Code, Event, Executors, Expect, Launch, Lease, Lookup, Registry, Sharing, Store};
-use std::{
-    io::Read,
-    os::unix::{fs::MetadataExt, net::UnixStream},
-    sync::mpsc,
-    thread,
-    time::Duration,
-};
-
-fn adopt_listener(world: &World, revision: &str) -> serde_json::Value {
-    world.adopt_c(revision, &format!("#define REVISION \"{revision}\"\n{}", include_str!("../harness/listener.c")))
-}
-
-struct Host {
-    executors: Executors,
-    events: std::sync::Mutex<mpsc::Receiver<Event>>,
-}
-
-impl Host {
-    fn new(world: &World, mode: &str, start_timeout: Duration) -> Self {
-        let (tell, events) = mpsc::channel();
-        let sharing = Sharing::new(Expect::new(), Launch::new().args(["{socket}", mode]))
-            .watch_interval(Duration::from_millis(10))
-            .start_timeout(start_timeout)
-            .stop_timeout(Duration::from_millis(200))
-            .on_event(move |event| _ = tell.send(event));
-        Self {
-            executors: Executors::new(Registry::new(Store::new(world.path("store"))), sharing).unwrap(),
-            events: events.into(),
-        }
-    }
-
-    fn lease(&self, chat: &str) -> Lease {
-        let Lookup::Verified(lease) = self.executors.lease(chat).unwrap() else { panic!("absent") };
-        lease
-    }
-
-    /// Passes over events until one has that name.
-    fn wait_for(&self, name: &str) -> serde_json::Value {
-        let events = self.events.lock().unwrap();
-        let next = || Some(serde_json::json!(events.recv_timeout(PATIENCE).expect(name)));
-        std::iter::from_fn(next).find(|event| event["event"] == name).unwrap()
-    }
-}
-
-const PATIENCE: Duration = Duration::from_secs(60);
-
-fn answer(lease: &Lease) -> String {
-    let mut said = String::new();
-    UnixStream::connect(lease.socket()).unwrap().read_to_string(&mut said).unwrap();
-    said
-}
+use crate::harness::{host::*, *};
+use gateway_install::{Code, Executors, Expect, Launch, Lease, Lookup, Registry, Sharing, Store};
+use std::{os::unix::fs::MetadataExt, sync::mpsc, thread, time::Duration};
 
 #[test]
 fn chats_share_an_executor_and_stay_with_it_until_its_last_lease_has_ended() {
     let world = World::new();
-    let host = Host::new(&world, "", PATIENCE);
+    let host = Host::new(&world, "");
     assert!(matches!(host.executors.lease("early"), Ok(Lookup::Absent)));
     adopt_listener(&world, "1");
     let mut leases: Vec<Lease> = thread::scope(|scope| {
@@ -104,7 +54,7 @@ fn chats_share_an_executor_and_stay_with_it_until_its_last_lease_has_ended() {
 fn an_executor_that_dies_is_reported_and_verified_anew() {
     let world = World::new();
     adopt_listener(&world, "1");
-    let host = Host::new(&world, "talk", PATIENCE);
+    let host = Host::new(&world, "talk");
     let first = host.lease("chat");
     world.sh(&format!("kill -KILL {}", first.pid()));
     let died = host.wait_for("died");
@@ -122,7 +72,8 @@ fn a_start_that_fails_or_hangs_gives_its_stderr() {
     let world = World::new();
     adopt_listener(&world, "1");
     for (mode, timeout, cause) in [("fail", PATIENCE, "status 3"), ("hang", Duration::from_secs(2), "did not listen")] {
-        let error = Host::new(&world, mode, timeout).executors.lease("chat").unwrap_err();
+        let host = Host::with(&world, Launch::new().args(["{socket}", mode]), |sharing| sharing.start_timeout(timeout));
+        let error = host.executors.lease("chat").unwrap_err();
         assert_eq!(error.code(), Code::StartFailed);
         assert!(error.to_string().contains(cause) && error.to_string().contains(&format!("told to {mode}")), "{error}");
     }
@@ -149,7 +100,7 @@ fn a_revoked_executor_keeps_its_chats_gets_no_new_one_and_is_ended_if_it_must_be
     ] {
         world.ok(command);
     }
-    let host = Host::new(&world, "stubborn", PATIENCE);
+    let host = Host::new(&world, "stubborn");
     let lease = host.lease("chat");
     world.ok("repo revoke www 1 --sign release.key");
     world.fails("update", 3, "revoked");
@@ -201,7 +152,7 @@ fn repair_gives_a_group_writable_volume_back_only_what_hashes_right() {
 fn a_chat_is_never_leased_an_executor_that_has_just_died() {
     let world = World::new();
     adopt_listener(&world, "1");
-    let host = Host::new(&world, "forks", PATIENCE);
+    let host = Host::new(&world, "forks");
     let dead = host.lease("chat").pid();
     world.sh(&format!("kill -9 {dead}"));
     while is_running(&dead.to_string()) {
@@ -230,10 +181,11 @@ fn a_listener_that_blocks_does_not_put_off_the_kill() {
 #[test]
 fn a_host_can_stop_one_executor_and_its_chats_move_to_the_current_one() {
     let world = World::new();
-    let host = Host::new(&world, "", PATIENCE);
+    let host = Host::new(&world, "");
     adopt_listener(&world, "1");
     let old = host.lease("old");
     adopt_listener(&world, "2");
+    host.wait_for("draining");
     let new = host.lease("new");
     assert!(!host.executors.stop(std::process::id()));
     assert!(host.executors.stop(old.pid()));
@@ -244,7 +196,7 @@ fn a_host_can_stop_one_executor_and_its_chats_move_to_the_current_one() {
 #[test]
 fn a_host_can_change_what_it_expects_without_ending_a_chat() {
     let world = World::new();
-    let host = Host::new(&world, "", PATIENCE);
+    let host = Host::new(&world, "");
     adopt_listener(&world, "1");
     let running = host.lease("running");
     host.executors.set_expect(Expect::new().require("missing"));

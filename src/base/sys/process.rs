@@ -1,8 +1,8 @@
 //! Processes: what happens around an exec, and who runs this one.
 
+use crate::base::variables::Variables;
 use std::{
-    collections::BTreeMap,
-    ffi::{CString, OsStr, OsString},
+    ffi::{CString, OsStr},
     fs::File,
     io,
     os::{
@@ -30,18 +30,17 @@ pub(crate) fn keep_across_exec(command: &mut Command, file: File) {
     unsafe { command.pre_exec(keep) };
 }
 
-/// Has `command` start by a system call of ours, with this process's variables and its own. Add no hook after this.
+/// Has `command` start by a system call of ours, with the `inherited` variables and its own. Add no hook after this.
 ///
 /// The C library's way would hand a file that the kernel refuses to a shell. And only a program that is run by its
 /// `descriptor`, not by that descriptor's path, gets its file's name in `ps`.
-pub(crate) fn start_directly(command: &mut Command, name: &OsStr, descriptor: Option<RawFd>) -> io::Result<()> {
-    let mut variables: BTreeMap<OsString, OsString> = std::env::vars_os().collect();
-    for (name, value) in command.get_envs() {
-        match value {
-            Some(value) => variables.insert(name.into(), value.into()),
-            None => variables.remove(name),
-        };
-    }
+pub(crate) fn start_directly(
+    command: &mut Command,
+    inherited: &Variables,
+    name: &OsStr,
+    descriptor: Option<RawFd>,
+) -> io::Result<()> {
+    let variables = inherited.of(command);
     let program = CString::new(command.get_program().as_bytes())?;
     let args = Words::new([name].into_iter().chain(command.get_args()).map(|arg| arg.as_bytes().into()))?;
     let variables =
@@ -80,11 +79,11 @@ impl Words {
     }
 }
 
-/// On Linux, has the child get SIGTERM when the thread that starts it ends, as it does when this process is killed.
+/// On Linux, has the child get SIGKILL when the thread that starts it ends, as it does when this process is killed.
 pub(crate) fn end_with_this_thread(command: &mut Command) {
     let attach = || {
         #[cfg(target_os = "linux")]
-        rustix::process::set_parent_process_death_signal(Some(rustix::process::Signal::TERM))?;
+        rustix::process::set_parent_process_death_signal(Some(rustix::process::Signal::KILL))?;
         Ok(())
     };
     // SAFETY: it makes one system call and allocates nothing, so it may run between fork and exec.

@@ -295,6 +295,9 @@ pub(super) struct Exec {
     /// The SDK's home, for its configuration and chats [default: home/ in the store]
     #[arg(long, value_name = "DIR")]
     pub(super) home: Option<PathBuf>,
+    /// Run it even if a much newer version has run on the home, whose chats it may spoil
+    #[arg(long)]
+    pub(super) allow_downgrade: bool,
     /// Write the JSON report, or the error, to this descriptor and close it
     #[arg(long, value_name = "N")]
     pub(super) report_fd: Option<i32>,

@@ -3,9 +3,17 @@
 mod pump;
 
 use super::{args, hosting, output, report_fd::ReportFd};
-use crate::{Catalog, Generation, Relay, Result, install::Context, project::Project};
+use crate::{
+    Catalog, Generation, Relay, Result,
+    base::supervisor::{Charge, Supervisor},
+    install::Context,
+    project::Project,
+};
 use pump::{Connection, Side};
-use rustix::process::{Pid, Signal, kill_process};
+use rustix::{
+    event::{PollFd, PollFlags},
+    process::{Pid, Signal, kill_process},
+};
 use signal_hook::{consts::*, iterator::Signals, low_level};
 use std::{
     fs::File,
@@ -22,6 +30,7 @@ use std::{
 };
 
 const ENDINGS: [i32; 4] = [SIGHUP, SIGINT, SIGQUIT, SIGTERM];
+const GRACE: Duration = Duration::from_secs(10);
 const LAST_OUTPUT_WAIT: Duration = Duration::from_secs(1);
 
 /// Returns only on a failure of our own. Otherwise this process ends as the executor did.
@@ -54,6 +63,7 @@ pub(super) fn relay(context: &Context, project: Option<&Project>, args: args::Re
 
 struct Executor {
     child: Child,
+    supervisor: Supervisor,
     signals: Signals,
     input: io::PipeWriter,
     output: UnixStream,
@@ -67,8 +77,11 @@ impl Executor {
         let (stdin, input) = io::pipe()?;
         let (output, far_end) = UnixStream::pair()?;
         let stdout = OwnedFd::from(far_end.try_clone()?);
-        let child = generation.spawn_attached(generation.args(), |command| command.stdin(stdin).stdout(stdout))?;
-        Ok(Self { child, signals, input, output, far_end })
+        let supervisor = Supervisor::start(Charge { grace: GRACE, follows_strays: true, ..Charge::default() })?;
+        let (child, versions) = generation
+            .spawn_supervised(&supervisor, generation.args(), |command| command.stdin(stdin).stdout(stdout))?;
+        versions.note();
+        Ok(Self { child, supervisor, signals, input, output, far_end })
     }
 
     fn serve(mut self, relay: Relay) -> Result<ExitStatus> {
@@ -88,20 +101,34 @@ impl Executor {
             });
             ended
         };
-        pump(Side::Host, Box::new(io::stdin()));
+        let requests = pump(Side::Host, Box::new(io::stdin()));
+        let stopper = self.supervisor.stopper();
+        thread::spawn(move || {
+            _ = requests.recv();
+            // A host may close its input and read on. One that does neither has gone.
+            if wait_until_unread(io::stdout()).is_ok() {
+                stopper.stop();
+            }
+        });
         let replies = pump(Side::Executor, Box::new(self.output));
 
         // Only this thread reaps the child, so no signal goes to a pid that is free again.
         let mut is_told_to_end = false;
+        let mut is_stopping = false;
         let status = loop {
             if let Some(status) = self.child.try_wait()? {
                 break status;
             }
             for signal in self.signals.wait().filter(|signal| *signal != SIGCHLD) {
                 is_told_to_end |= ENDINGS.contains(&signal);
-                _ = Signal::from_named_raw(signal).map(|signal| kill_process(Pid::from_child(&self.child), signal));
+                if signal == SIGTERM && !std::mem::replace(&mut is_stopping, true) {
+                    self.supervisor.stopper().stop();
+                } else if let Some(signal) = Signal::from_named_raw(signal) {
+                    _ = kill_process(Pid::from_child(&self.child), signal);
+                }
             }
         };
+        drop(self.supervisor);
         _ = self.far_end.shutdown(Shutdown::Write);
         // A host that has told us to end may have stopped reading.
         while replies.recv_timeout(LAST_OUTPUT_WAIT) == Err(RecvTimeoutError::Timeout) {
@@ -111,4 +138,10 @@ impl Executor {
         }
         failure.try_recv().map_or(Ok(status), Err)
     }
+}
+
+/// It waits for ever on a file.
+fn wait_until_unread(output: impl AsFd) -> io::Result<()> {
+    let mut watched = [PollFd::new(&output, PollFlags::HUP)];
+    Ok(rustix::io::retry_on_intr(|| rustix::event::poll(&mut watched, None)).map(drop)?)
 }

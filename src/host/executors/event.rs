@@ -11,7 +11,7 @@ use serde::Serialize;
 pub enum Event {
     /// An executor accepts connections.
     Started { generation: GenerationId, pid: u32 },
-    /// It is no longer current, and stops with its last lease.
+    /// A better one has settled, or its build was revoked. It stops with its last lease.
     Draining { generation: GenerationId, pid: u32, leases: usize },
     /// It was told to stop, and has.
     Stopped { generation: GenerationId, pid: u32 },
@@ -19,7 +19,9 @@ pub enum Event {
     Died { generation: GenerationId, pid: u32, status: String, stderr: String },
     /// A request was refused, a start failed, or the store holds nothing that a new chat could get.
     Refused { code: &'static str, message: String },
-    /// New chats now go to another build. Its files have not been hashed yet.
+    /// That generation has failed, and another goes on serving. It is tried again after the delay.
+    Postponed { generation: GenerationId, delay_ms: u64 },
+    /// The store has another build for new chats. Its files have not been hashed yet.
     Changed { generation: GenerationId, sdk_rev: String, manifest_sha256: Sha256 },
     /// The build that this executor runs was revoked. Its chats go on, unless the host [stops](super::Executors::stop) it.
     Revoked { generation: GenerationId, pid: u32, message: String },

@@ -1,153 +1,237 @@
-//! One shared executor's process, from its start to its end. Each has a thread, with which it ends.
+//! One executor, from its verification to its end. Each has a thread.
 
 use super::{
     Event,
-    pool::{Pool, Seat},
+    pool::{Entry, Phase, Pool, State},
+    served::{Outcome, Served},
+    socket::Socket,
+    trouble::{Failure, Trouble, YOUTH},
 };
-use crate::{Code, Error, Result, base::stderr::Stderr};
-use rustix::process::{Pid, Signal, WaitId, WaitIdOptions};
+use crate::{
+    Code, Error, Generation, GenerationId, Result,
+    base::{
+        stderr::Stderr,
+        supervisor::{Charge, Supervisor, ending},
+    },
+    verifier::{Candidate, generation::versions::Versions, store::ArtifactId},
+};
+use rustix::process::{Pid, WaitIdOptions};
 use std::{
-    ffi::OsString,
-    fs::DirBuilder,
-    hash::{BuildHasher, RandomState},
-    os::unix::{fs::DirBuilderExt, net::UnixStream, process::CommandExt},
-    path::{Path, PathBuf},
+    path::PathBuf,
     process::{Child, Stdio},
+    sync::Arc,
     thread,
     time::{Duration, Instant},
 };
 
-const PLACEHOLDER: &str = "{socket}";
 const KEPT_STDERR_BYTES: usize = 8 << 10;
-/// macOS takes 103 bytes for a socket's path.
-const MAX_PARENT_BYTES: usize = 60;
 
-/// A private directory for one socket. It goes when this is dropped.
-pub(super) struct Socket {
-    directory: PathBuf,
+/// An artifact whose manifest has passed. Its files are not hashed yet.
+#[derive(Clone)]
+pub(super) struct Build {
+    pub(super) id: GenerationId,
+    pub(super) artifact: ArtifactId,
+    pub(super) candidate: Arc<Candidate>,
 }
 
-impl Socket {
-    pub(super) fn make() -> Result<Self> {
-        let named =
-            ["RUNTIME_DIRECTORY", "XDG_RUNTIME_DIR", "TMPDIR"].into_iter().filter_map(|name| std::env::var(name).ok());
-        // The path goes into a URL, so it must need no escaping.
-        let is_plain = |path: &String| {
-            path.starts_with('/')
-                && path.len() <= MAX_PARENT_BYTES
-                && path.chars().all(|c| c.is_ascii_alphanumeric() || "/._-".contains(c))
-        };
-        let name = format!("gateway-{:016x}", RandomState::new().hash_one(Instant::now()));
-        let make = |parent: String| {
-            let directory = Path::new(&parent).join(&name);
-            DirBuilder::new().mode(0o700).create(&directory).map(|()| Self { directory })
-        };
-        let made = named.filter(is_plain).find_map(|parent| make(parent).ok());
-        made.map_or_else(|| make("/tmp".into()), Ok).map_err(|error| {
-            Error::from(error)
-                .within("a directory for the executor's socket in /tmp")
-                .with_hint("Set TMPDIR to a short path that this user can write.")
-        })
+impl Build {
+    pub(super) fn new(pool: &Pool, candidate: Candidate) -> Self {
+        let id = pool.settings.launch.identity(&candidate.record.manifest);
+        Self { id, artifact: ArtifactId::of(&candidate.record), candidate: Arc::new(candidate) }
     }
 
-    pub(super) fn path(&self) -> PathBuf {
-        self.directory.join("socket")
-    }
-
-    fn filled_into(&self, args: &[OsString]) -> Vec<OsString> {
-        let mut args = args.to_vec();
-        if !args.iter().any(|arg| arg.to_string_lossy().contains(PLACEHOLDER)) {
-            args.extend(["--listen".into(), format!("unix://{PLACEHOLDER}").into()]);
-        }
-        let fill = |arg: OsString| {
-            arg.into_string()
-                .map_or_else(|raw| raw, |text| text.replace(PLACEHOLDER, &self.path().to_string_lossy()).into())
-        };
-        args.into_iter().map(fill).collect()
+    pub(super) fn home(&self, pool: &Pool) -> Option<PathBuf> {
+        pool.settings.launch.setting.locate(&self.candidate.directory).ok()
     }
 }
 
-impl Drop for Socket {
-    fn drop(&mut self) {
-        _ = std::fs::remove_dir_all(&self.directory);
+/// An executor that has listened.
+pub(super) struct Running {
+    /// It is not reaped while its entry is listening, so it can't become another process's.
+    pub(super) pid: u32,
+    pub(super) socket: PathBuf,
+    pub(super) generation: Generation,
+}
+
+impl Running {
+    pub(super) fn has_ended(&self) -> bool {
+        Pid::from_raw(self.pid as i32).and_then(|child| ending(child, WaitIdOptions::NOHANG)).is_some()
     }
 }
 
-pub(super) fn supervise(pool: &Pool, Seat { executor, generation }: Seat, socket: Socket) {
-    let fail = |error: Error| {
-        pool.remove(executor.number, |_| Event::refused(&error));
-        _ = executor.started.set(Err(error));
-    };
-    // A group of its own keeps a terminal's signals for the host, which decides when chats end.
-    let spawned = generation.spawn_attached(&socket.filled_into(generation.args()), |command| {
-        command.stdin(Stdio::null()).stdout(Stdio::null()).stderr(Stdio::piped()).process_group(0)
-    });
-    let id = generation.id();
-    drop(generation);
-    let mut child = match spawned {
-        Ok(child) => child,
-        Err(error) => return fail(error),
-    };
-    let pid = child.id();
-    let stderr = Stderr::drain(child.stderr.take(), KEPT_STDERR_BYTES);
-    if let Some(entry) = pool.state().entries.get_mut(&executor.number) {
-        entry.pid = Some(pid);
-        if entry.is_stopping {
-            entry.signal(Signal::TERM);
-        }
-    }
-    if let Err(cause) = wait_for_socket(&child, &executor.socket, pool.settings.start_timeout) {
-        _ = rustix::process::kill_process_group(Pid::from_child(&child), Signal::KILL);
-        let status = ending(Pid::from_child(&child), WaitIdOptions::empty()).unwrap_or_default();
-        drop(socket);
-        fail(Error::new(Code::StartFailed, format!("the executor {cause} ({status}); its stderr:\n{}", stderr.last())));
-        _ = child.wait();
+/// Starts an executor in the background.
+pub(super) fn start(pool: &Arc<Pool>, build: Build) {
+    let mut state = pool.state();
+    if state.is_closed {
         return;
     }
-    pool.report(Event::Started { generation: id, pid });
-    _ = executor.started.set(Ok(pid));
-
-    let status = ending(Pid::from_child(&child), WaitIdOptions::empty()).unwrap_or_default();
-    drop(socket);
-    let stderr = stderr.last();
-    pool.remove(executor.number, |was_told| {
-        // Its pid is free from here on, and nobody can signal it any more.
-        _ = child.wait();
-        if was_told {
-            Event::Stopped { generation: id, pid }
-        } else {
-            Event::Died { generation: id, pid, status, stderr }
-        }
-    });
-}
-
-fn wait_for_socket(child: &Child, socket: &Path, timeout: Duration) -> Result<(), String> {
-    let started = Instant::now();
-    while UnixStream::connect(socket).is_err() {
-        if has_ended(child.id()) {
-            return Err("ended before it listened".into());
-        }
-        if started.elapsed() > timeout {
-            return Err(format!("did not listen within {timeout:?}"));
-        }
-        thread::sleep(Duration::from_millis(2));
+    let number = state.next_number;
+    state.next_number += 1;
+    state.entries.insert(number, Entry::new(build.id, build.artifact.clone()));
+    drop(state);
+    let life =
+        Life { pool: pool.clone(), number, id: build.id, artifact: build.artifact.clone(), home: build.home(pool) };
+    let own = life.clone();
+    if let Err(error) = thread::Builder::new().name("gateway-executor".into()).spawn(move || own.live(build)) {
+        life.refuse(Failure::NotStarted, Error::from(error).within("a thread for the executor"));
+        life.leave(None);
     }
-    Ok(())
 }
 
-pub(super) fn has_ended(child: u32) -> bool {
-    Pid::from_raw(child as i32).and_then(|child| ending(child, WaitIdOptions::NOHANG)).is_some()
+#[derive(Clone)]
+struct Life {
+    pool: Arc<Pool>,
+    number: u64,
+    id: GenerationId,
+    artifact: ArtifactId,
+    home: Option<PathBuf>,
 }
 
-/// How the child ended, in words. It is not reaped.
-fn ending(child: Pid, options: WaitIdOptions) -> Option<String> {
-    let options = options | WaitIdOptions::EXITED | WaitIdOptions::NOWAIT;
-    match rustix::io::retry_on_intr(|| rustix::process::waitid(WaitId::Pid(child), options)) {
-        Ok(status) => status.map(|status| match status.terminating_signal() {
-            Some(signal) => format!("signal {signal}"),
-            None => format!("status {}", status.exit_status().unwrap_or_default()),
-        }),
-        // A host that ignores SIGCHLD has its children reaped for it.
-        Err(_) => Some("an unknown status".into()),
+/// The fields are dropped in this order, so the folder goes last.
+struct Process {
+    child: Child,
+    versions: Versions,
+    supervisor: Supervisor,
+    socket: Arc<Socket>,
+}
+
+impl Life {
+    fn live(&self, build: Build) {
+        let settings = &self.pool.settings;
+        let launch = settings.fresh_launch();
+        let spawned = self.pool.registry.verify(build.candidate, &settings.expect(), &launch).and_then(|generation| {
+            self.pool.change(|state| self.note_verified(state));
+            let socket = Socket::make(&launch.setting.variables)?;
+            Ok((self.spawn(&generation, socket)?, generation))
+        });
+        let last_word = match spawned {
+            Ok((process, generation)) => self.run(process, generation),
+            Err(error) => {
+                let was_run = error.code() == Code::SpawnFailed;
+                self.refuse(if was_run { Failure::NotStarted } else { Failure::Refused }, error);
+                None
+            }
+        };
+        self.leave(last_word);
+    }
+
+    fn entry<'a>(&self, state: &'a mut State) -> &'a mut Entry {
+        state.entries.get_mut(&self.number).expect("only its own thread removes an entry")
+    }
+
+    fn note_verified(&self, state: &mut State) {
+        self.entry(state).phase = Phase::Starting { since: Instant::now() };
+        if let Some(trouble) = state.troubles.get_mut(&self.id) {
+            trouble.is_unverified = false;
+        }
+    }
+
+    fn spawn(&self, generation: &Generation, (socket, lock): (Socket, std::fs::File)) -> Result<Process> {
+        let (grace, folder) = (self.pool.settings.stop_timeout, Some(socket.folder().to_owned()));
+        let supervisor = Supervisor::start(Charge { grace, follows_strays: true, folder, lock: Some(lock) })?;
+        let (child, versions) =
+            generation.spawn_supervised(&supervisor, &socket.filled_into(generation.args()), |command| {
+                command.stdin(Stdio::null()).stdout(Stdio::null()).stderr(Stdio::piped())
+            })?;
+        let mut state = self.pool.state();
+        let entry = self.entry(&mut state);
+        entry.stopper = Some(supervisor.stopper());
+        if entry.is_stopping {
+            entry.stop();
+        }
+        Ok(Process { child, versions, supervisor, socket: Arc::new(socket) })
+    }
+
+    /// Returns once nothing is left of the process, with the event that says so.
+    fn run(&self, mut process: Process, generation: Generation) -> Option<Event> {
+        let stderr = Stderr::drain(process.child.stderr.take(), KEPT_STDERR_BYTES);
+        let pid = process.child.id();
+        let listened = process.wait_for_socket(self.pool.settings.start_timeout);
+        match listened {
+            Ok(_) => self.open(&process, generation),
+            Err(_) => _ = process.child.kill(),
+        }
+        let status = ending(Pid::from_child(&process.child), WaitIdOptions::empty()).unwrap_or_default();
+        let was_told = self.entry(&mut self.pool.state()).is_stopping;
+        let stderr = if was_told { String::new() } else { stderr.last() };
+        let error = |cause: &str| {
+            Error::new(Code::StartFailed, format!("the executor {cause} ({status}); its stderr:\n{stderr}"))
+        };
+        match listened {
+            _ if was_told => self.pool.change(|state| self.entry(state).phase = Phase::Ended),
+            Err(cause) => self.refuse(Failure::NotStarted, error(&cause)),
+            Ok(listened) => {
+                let had_a_lease = self.entry(&mut self.pool.state()).has_had_a_lease;
+                let failure = Failure::Died { listened, had_a_lease, error: error("ended as soon as it listened") };
+                let event = Event::Died { generation: self.id, pid, status, stderr };
+                self.end(event, (listened.elapsed() < YOUTH).then_some(failure));
+            }
+        }
+        _ = process.child.wait();
+        drop(process.supervisor);
+        was_told.then_some(Event::Stopped { generation: self.id, pid })
+    }
+
+    fn open(&self, Process { child, versions, socket, .. }: &Process, generation: Generation) {
+        versions.note();
+        socket.hold();
+        self.pool.sweep();
+        let running = Arc::new(Running { pid: child.id(), socket: socket.path.clone(), generation });
+        self.pool.report(Event::Started { generation: self.id, pid: child.id() });
+        let phase = Phase::Listening { since: Instant::now(), running, socket: socket.clone() };
+        self.pool.change(|state| self.entry(state).phase = phase);
+        self.note(Outcome::Listened);
+    }
+
+    fn refuse(&self, failure: fn(Error) -> Failure, error: Error) {
+        self.end(Event::refused(&error), Some(failure(error)));
+    }
+
+    fn end(&self, event: Event, failure: Option<Failure>) {
+        let trouble = failure.map(|failure| Trouble::after(self.pool.state().troubles.get(&self.id), failure));
+        if trouble.as_ref().is_some_and(|trouble| trouble.calls_for_fallback) {
+            self.note(Outcome::Failed);
+        }
+        self.pool.change(|state| {
+            self.entry(state).phase = Phase::Ended;
+            self.pool.report(event);
+            let Some(trouble) = trouble else { return };
+            if state.entries.values().any(|entry| entry.serves_since().is_some()) && !trouble.is_unverified {
+                self.pool.report(Event::Postponed { generation: self.id, delay_ms: trouble.delay.as_millis() as u64 });
+            }
+            state.troubles.insert(self.id, trouble);
+        });
+    }
+
+    fn note(&self, outcome: Outcome) {
+        if let Some(home) = &self.home {
+            Served::note(home, &self.artifact, outcome);
+        }
+    }
+
+    fn leave(&self, last_word: Option<Event>) {
+        self.pool.change(|state| {
+            state.entries.remove(&self.number);
+            state.chats.forget(self.number);
+            last_word.into_iter().for_each(|event| self.pool.report(event));
+        });
+    }
+}
+
+impl Process {
+    /// When it began to listen, or why it has not.
+    fn wait_for_socket(&self, timeout: Duration) -> Result<Instant, String> {
+        let started = Instant::now();
+        while !self.socket.is_listening() {
+            if ending(Pid::from_child(&self.child), WaitIdOptions::NOHANG).is_some() {
+                return Err("ended before it listened".into());
+            }
+            if started.elapsed() > timeout {
+                return Err(format!("did not listen within {timeout:?}"));
+            }
+            // Quick starts are seen quickly, and a hang costs little.
+            thread::sleep((started.elapsed() / 100).clamp(Duration::from_micros(250), Duration::from_millis(10)));
+        }
+        Ok(Instant::now())
     }
 }

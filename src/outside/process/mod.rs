@@ -1,14 +1,18 @@
 //! Running other programs.
 
-mod group;
 mod janitor;
 mod table;
 
-pub(crate) use group::Group;
 pub(crate) use janitor::Janitor;
 pub(crate) use table::{Processes, variable};
 
-use crate::{Code, Error, Result, base::error::fail};
+use crate::{
+    Code, Error, Result,
+    base::{
+        error::fail,
+        supervisor::{Charge, Supervisor},
+    },
+};
 use std::{
     io::{self, Read, Write},
     path::{Path, PathBuf},
@@ -35,6 +39,14 @@ pub(crate) fn spawn(command: &mut Command) -> Result<Child> {
         io::ErrorKind::NotFound => Error::new(Code::ToolMissing, format!("{program} was not found")).caused_by(error),
         _ => Error::from(error).with_code(Code::ToolFailed).within(format!("{program} did not start")),
     })
+}
+
+/// Starts a child that is killed with all its descendants when the supervisor is dropped, or this process ends.
+pub(crate) fn spawn_supervised(command: &mut Command) -> Result<(Child, Supervisor)> {
+    let supervisor = Supervisor::start(Charge { follows_strays: true, ..Charge::default() })?;
+    let child = spawn(supervisor.adopt(command))?;
+    supervisor.watch(&child);
+    Ok((child, supervisor))
 }
 
 /// `None` if the child is still running after `patience`.

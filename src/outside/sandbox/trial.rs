@@ -5,10 +5,14 @@
 use super::{Job, Reach, warden};
 use crate::{
     Code, Result,
-    base::{files::set_mode, stderr::Stderr},
+    base::{
+        files::set_mode,
+        stderr::Stderr,
+        supervisor::{Charge, Supervisor},
+    },
     outside::process,
 };
-use rustix::process::{Pid, Resource, Rlimit};
+use rustix::process::{Resource, Rlimit};
 use serde::{Deserialize, Serialize};
 use std::{
     ffi::OsString,
@@ -117,14 +121,15 @@ fn start_and_wait(job: &Job, rules: &Rules, launcher: &[OsString]) -> io::Result
     if rules.is_run_by_stranger {
         command.uid(STRANGER).gid(STRANGER);
     }
-    let child = match command.spawn() {
+    let supervisor = Supervisor::start(Charge { follows_strays: !cfg!(target_os = "linux"), ..Charge::default() })?;
+    let child = match supervisor.adopt(&mut command).spawn() {
         Ok(child) => child,
         Err(error) if error.kind() == io::ErrorKind::PermissionDenied && !is_within_rights(job, &error) => {
             return Ok(Fate::Untried(format!("it can't be started with fewer rights here ({error})")));
         }
         Err(error) => return error.raw_os_error().map(Fate::NotStarted).ok_or(error),
     };
-    let status = warden::supervise(Pid::from_child(&child))?;
+    let status = warden::supervise(&child, supervisor)?;
     Ok(match status.terminating_signal() {
         Some(signal) => Fate::Signalled(signal),
         None => Fate::Exited(status.exit_status().unwrap_or_default()),

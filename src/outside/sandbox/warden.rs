@@ -1,7 +1,13 @@
 //! The process between the installer and a confined command.
 
 use super::{Job, Mechanism, trial};
-use crate::{base::sys, outside::process::Processes};
+use crate::{
+    base::{
+        supervisor::{Charge, Supervisor},
+        sys,
+    },
+    outside::process::Processes,
+};
 use rustix::{
     io::Errno,
     process::{Pid, Signal, WaitOptions, WaitStatus},
@@ -9,8 +15,7 @@ use rustix::{
 use std::{
     ffi::OsString,
     io,
-    os::unix::process::CommandExt,
-    process::{Command, Stdio},
+    process::{Child, Command, Stdio},
     thread,
 };
 
@@ -30,46 +35,50 @@ pub(crate) fn run() -> io::Result<u8> {
     if let Some(rules) = &job.trial {
         return trial::conduct(&job, rules).map(|()| 0);
     }
+    #[cfg(target_os = "linux")]
+    if job.mechanism == Some(Mechanism::Namespaces)
+        && let Some(inner_warden) = super::namespaces::enter(&job)?
+    {
+        return wait_for(inner_warden).map(as_a_shell_would);
+    }
+    // A mark in its variables could reach a build's output. On Linux, strays become our children without one.
+    let supervisor = Supervisor::start(Charge::default())?;
     let started = match job.mechanism {
-        None => start(&job, &[])?,
         #[cfg(target_os = "linux")]
-        Some(Mechanism::Namespaces) => match super::namespaces::enter(&job)? {
-            Some(inner_warden) => return wait_for(inner_warden).map(as_a_shell_would),
-            None => start(&job, &[])?,
-        },
-        #[cfg(target_os = "linux")]
-        Some(Mechanism::Landlock) => super::landlock::confine(&job, || start(&job, &[]))?,
+        Some(Mechanism::Landlock) => super::landlock::confine(&job, || start(&job, &[], &supervisor))?,
         #[cfg(not(target_os = "linux"))]
         Some(Mechanism::Seatbelt) => {
             let words = if job.words.is_empty() { vec!["/usr/bin/true".into()] } else { job.words.clone() };
             let launcher = super::seatbelt::launcher(&job);
-            start(&Job { words, ..job }, &launcher)?
+            start(&Job { words, ..job }, &launcher, &supervisor)?
         }
+        _ => start(&job, &[], &supervisor)?,
     };
-    started.map_or(Ok(0), |command| supervise(command).map(as_a_shell_would))
+    started.map_or(Ok(0), |command| supervise(&command, supervisor).map(as_a_shell_would))
 }
 
 /// The job's command, behind the words of `launcher`. `None` if the job has none.
 pub(super) fn command(job: &Job, launcher: &[OsString]) -> Option<Command> {
     let mut words = launcher.iter().chain(&job.words);
     let mut command = Command::new(words.next()?);
-    command.args(words).envs(job.env.iter().cloned()).current_dir(&job.directory).stdin(Stdio::null()).process_group(0);
+    command.args(words).envs(job.env.iter().cloned()).current_dir(&job.directory).stdin(Stdio::null());
     Some(command)
 }
 
-fn start(job: &Job, launcher: &[OsString]) -> io::Result<Option<Pid>> {
+fn start(job: &Job, launcher: &[OsString], supervisor: &Supervisor) -> io::Result<Option<Child>> {
     let Some(mut command) = command(job, launcher) else { return Ok(None) };
-    match command.spawn() {
-        Ok(child) => Ok(Some(Pid::from_child(&child))),
-        Err(error) => Err(io::Error::other(format!("{} did not start: {error}", command.get_program().display()))),
-    }
+    let spawned = supervisor.adopt(&mut command).spawn();
+    spawned
+        .map(Some)
+        .map_err(|error| io::Error::other(format!("{} did not start: {error}", command.get_program().display())))
 }
 
-pub(super) fn supervise(command: Pid) -> io::Result<WaitStatus> {
-    let end_command = move || {
-        _ = rustix::process::kill_process_group(command, Signal::KILL);
-        _ = rustix::process::kill_process(command, Signal::KILL);
-    };
+/// Waits for the command, which is ended if our caller goes first. Then ends all that it has left.
+pub(super) fn supervise(command: &Child, supervisor: Supervisor) -> io::Result<WaitStatus> {
+    supervisor.watch(command);
+    let pid = Pid::from_child(command);
+    // It may have left its group.
+    let end_command = move || _ = rustix::process::kill_process(pid, Signal::KILL);
     let watcher = thread::Builder::new().spawn(move || {
         _ = io::copy(&mut io::stdin(), &mut io::sink());
         end_command();
@@ -77,8 +86,8 @@ pub(super) fn supervise(command: Pid) -> io::Result<WaitStatus> {
     if watcher.is_err() {
         end_command();
     }
-    let status = wait_for(command);
-    _ = rustix::process::kill_process_group(command, Signal::KILL);
+    let status = wait_for(pid);
+    drop(supervisor);
     end_orphans()?;
     watcher.and(status)
 }

@@ -2,7 +2,7 @@
 
 use crate::{
     Code, Error, Result,
-    base::{error::fail, links},
+    base::{error::fail, links, variables::Variables},
     verifier::{
         store,
         store::{ARTIFACTS, CACHE, MARKER, STAGING},
@@ -15,28 +15,62 @@ use std::{
 };
 
 pub(crate) const HOME: &str = "home";
+/// The folder in a home that holds our own notes about it.
+pub(crate) const NOTES: &str = ".gateway-install";
 
-/// Checks the home, making it if need be, and gives its real path.
-pub(crate) fn prepare(chosen: Option<&Path>, artifact: &Path) -> Result<PathBuf> {
-    check_and_make(chosen, artifact).map_err(|error| match error.code() {
-        Code::Io | Code::Usage => {
-            error.with_hint("Name a directory that this user can make or owns, with --home or the launch's `home`. Under systemd, `StateDirectory=` is enough.")
-        }
-        _ => error,
-    })
+/// Where a generation runs. None of it is part of the identity.
+#[derive(Clone, Default)]
+pub(crate) struct Setting {
+    pub(crate) home: Option<PathBuf>,
+    pub(crate) allows_downgrade: bool,
+    pub(crate) variables: Variables,
 }
 
-fn check_and_make(chosen: Option<&Path>, artifact: &Path) -> Result<PathBuf> {
-    let caller = rustix::process::geteuid().as_raw();
-    let store = artifact.ancestors().nth(2).filter(|root| root.join(MARKER).exists());
-    let home = resolve(&match (chosen, store) {
-        (Some(home), _) => home.to_owned(),
-        (None, Some(store)) if fs_err::metadata(store)?.uid() == caller => with_room_for_sockets(store.join(HOME)),
-        (None, _) => with_room_for_sockets(users_own()?),
-    })?;
+impl Setting {
+    /// The home's real path. It need not exist.
+    pub(crate) fn locate(&self, artifact: &Path) -> Result<PathBuf> {
+        let caller = rustix::process::geteuid().as_raw();
+        let with_room_for_sockets = |home: PathBuf| {
+            let user = self.variables.user_directory().filter(|_| cfg!(target_os = "macos"));
+            user.and_then(|user| shorter(&home, &user)).unwrap_or(home)
+        };
+        if let Some(home) = &self.home {
+            return resolve(home);
+        }
+        resolve(&with_room_for_sockets(match store_of(artifact) {
+            Some(store) if fs_err::metadata(store)?.uid() == caller => store.join(HOME),
+            _ => users_own(&self.variables)?,
+        }))
+    }
 
+    /// Checks the home, making it if need be, and gives its real path.
+    pub(crate) fn prepare(&self, artifact: &Path) -> Result<PathBuf> {
+        let prepared = self.locate(artifact).and_then(|home| check_and_make(home, artifact, &self.variables));
+        prepared.map_err(|error| match error.code() {
+            Code::Io | Code::Usage => {
+                error.with_hint("Name a directory that this user can make or owns, with --home or the launch's `home`. Under systemd, `StateDirectory=` is enough.")
+            }
+            _ => error,
+        })
+    }
+}
+
+/// Variables hold tokens.
+impl std::fmt::Debug for Setting {
+    fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        formatter.debug_struct("Setting").field("home", &self.home).finish_non_exhaustive()
+    }
+}
+
+fn store_of(artifact: &Path) -> Option<&Path> {
+    artifact.ancestors().nth(2).filter(|root| root.join(MARKER).exists())
+}
+
+fn check_and_make(home: PathBuf, artifact: &Path, variables: &Variables) -> Result<PathBuf> {
+    let caller = rustix::process::geteuid().as_raw();
+    let store = store_of(artifact);
     // A user's home that can't be searched holds no native home that this user could reach.
-    if let Some(Ok(native)) = std::env::home_dir().map(|user| resolve(&user.join(".codex")))
+    if let Some(Ok(native)) = variables.user_directory().map(|user| resolve(&user.join(".codex")))
         && (home.starts_with(&native) || is_same_directory(&home, &native))
     {
         fail!(HomeUnsafe, "{} is the native SDK's home, with the user's own login and chats", native.display());
@@ -66,20 +100,15 @@ fn check_and_make(chosen: Option<&Path>, artifact: &Path) -> Result<PathBuf> {
 }
 
 /// For a store of someone else's. A home that exists is kept, since it holds chats.
-fn users_own() -> Result<PathBuf> {
-    let in_data = store::data_directory().map(|data| data.join(HOME));
+fn users_own(variables: &Variables) -> Result<PathBuf> {
+    let in_data = store::data_directory(variables).map(|data| data.join(HOME));
     // systemd names it, for a service that may have no home directory.
     let state =
-        std::env::var_os("STATE_DIRECTORY").and_then(|all| std::env::split_paths(&all).find(|path| path.is_absolute()));
+        variables.get("STATE_DIRECTORY").and_then(|all| std::env::split_paths(&all).find(|path| path.is_absolute()));
     match state {
         Some(state) if !in_data.as_ref().is_ok_and(|home| home.exists()) => Ok(state.join(HOME)),
         _ => in_data,
     }
-}
-
-fn with_room_for_sockets(home: PathBuf) -> PathBuf {
-    let short = std::env::home_dir().filter(|_| cfg!(target_os = "macos")).and_then(|user| shorter(&home, &user));
-    short.unwrap_or(home)
 }
 
 /// macOS limits a socket's path to 103 bytes, and the SDK makes sockets in its home.

@@ -1,10 +1,10 @@
 //! The host's side of a generation.
 
-use super::{Config, GenerationId};
+use super::{Config, GenerationId, home::Setting};
 use crate::{
     base::{
         names::Variable,
-        variables::{ARTIFACT_VARIABLE, GENERATION_VARIABLE},
+        variables::{ARTIFACT_VARIABLE, GENERATION_VARIABLE, Variables},
     },
     verifier::{Candidate, manifest::Manifest},
 };
@@ -16,7 +16,7 @@ use std::{
     process::Command,
 };
 
-/// How a host runs an artifact. All of it but the home is part of the generation's identity.
+/// How a host runs an artifact. Its arguments, variables and configuration are part of the generation's identity.
 #[derive(Clone, Default)]
 #[must_use]
 pub struct Launch {
@@ -24,7 +24,7 @@ pub struct Launch {
     args: Option<Vec<OsString>>,
     env: BTreeMap<OsString, OsString>,
     config: Config,
-    pub(super) home: Option<PathBuf>,
+    pub(crate) setting: Setting,
 }
 
 impl Launch {
@@ -61,12 +61,28 @@ impl Launch {
 
     /// The gateway home, in place of the store's. It is made with mode 0700 if it is missing.
     pub fn home(mut self, home: impl Into<PathBuf>) -> Self {
-        self.home = Some(home.into());
+        self.setting.home = Some(home.into());
+        self
+    }
+
+    /// Runs a build even on a home that a much newer one has run on, whose chats it may then spoil.
+    pub fn allow_downgrade(mut self) -> Self {
+        self.setting.allows_downgrade = true;
+        self
+    }
+
+    /// For a runtime that keeps variables of its own. Executors inherit these in place of this process's, and the
+    /// default home is found by them. They are no part of the identity.
+    pub fn host_variables(
+        mut self,
+        variables: impl IntoIterator<Item = (impl Into<OsString>, impl Into<OsString>)>,
+    ) -> Self {
+        self.setting.variables = Variables::given(variables);
         self
     }
 
     pub(super) fn resolve(&self, manifest: &Manifest) -> Resolved {
-        let Self { args, env, config, home: _ } = self;
+        let Self { args, env, config, setting: _ } = self;
         let settings = &manifest.launch;
         let recorded = settings.env.iter().map(|(name, value)| (name.to_string().into(), value.into()));
         Resolved {
@@ -112,7 +128,7 @@ impl Candidate {
 // Variables and configuration hold tokens, and hosts log with `Debug`.
 impl fmt::Debug for Launch {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        formatter.debug_struct("Launch").field("home", &self.home).finish_non_exhaustive()
+        formatter.debug_struct("Launch").field("home", &self.setting.home).finish_non_exhaustive()
     }
 }
 

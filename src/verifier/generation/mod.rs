@@ -5,6 +5,7 @@ pub(crate) mod home;
 mod identity;
 mod launch;
 mod registry;
+pub(crate) mod versions;
 
 pub use crate::base::digest::GenerationId;
 pub use config::Config;
@@ -14,8 +15,9 @@ pub use registry::Registry;
 use super::{listing, manifest::MANIFEST, seal, seal::Seal};
 use crate::{
     Artifact, Code, Error, Protection, Result,
-    base::{platform, sys, variables::TOKEN_VARIABLE},
+    base::{platform, supervisor::Supervisor, sys, variables::TOKEN_VARIABLE},
 };
+use home::Setting;
 use launch::Resolved;
 use std::{
     ffi::OsString,
@@ -28,6 +30,7 @@ use std::{
         atomic::{AtomicBool, Ordering},
     },
 };
+use versions::Versions;
 
 /// A lease on a verified artifact with one configuration. Clones share it, and the generation
 /// retires with the last of them. A running executor keeps its files from `gc` by itself.
@@ -36,13 +39,13 @@ pub struct Generation {
     /// Each lease has its own, so it hashes as deeply as its own request asked.
     artifact: Artifact,
     live: Arc<Live>,
+    setting: Setting,
 }
 
 #[derive(Debug)]
 struct Live {
     id: GenerationId,
     launch: Resolved,
-    home: Option<PathBuf>,
 }
 
 impl Artifact {
@@ -51,7 +54,11 @@ impl Artifact {
         let manifest = &self.record().manifest;
         let resolved = launch.resolve(manifest);
         let id = identity::derive(manifest, &resolved);
-        Generation { artifact: self.clone(), live: Arc::new(Live { id, launch: resolved, home: launch.home.clone() }) }
+        Generation {
+            artifact: self.clone(),
+            live: Arc::new(Live { id, launch: resolved }),
+            setting: launch.setting.clone(),
+        }
     }
 }
 
@@ -64,6 +71,15 @@ impl Generation {
     /// The artifact that this generation runs.
     pub fn artifact(&self) -> &Artifact {
         &self.artifact
+    }
+
+    /// The folder in which its executors keep their configuration and chats. The first spawn makes it.
+    ///
+    /// # Errors
+    ///
+    /// [`Code::Usage`] if the launch names none and the user has no home directory, and [`Code::Io`].
+    pub fn home(&self) -> Result<PathBuf> {
+        self.setting.locate(self.artifact.path())
     }
 
     /// How firmly the next spawn is tied to the hashed bytes, or why it would be refused.
@@ -86,10 +102,14 @@ impl Generation {
     ///   being written. The generation works again once the artifact is restored.
     /// - [`Code::Revoked`] if its release has been revoked meanwhile.
     /// - [`Code::HomeUnsafe`] if the home is not private, and [`Code::Io`] if it can't be made.
+    /// - [`Code::HomeTooNew`] if a much newer version has run on the home.
     /// - [`Code::WrongPlatform`] for another platform's artifact.
     /// - [`Code::SpawnFailed`] if the kernel refuses to start it.
     pub fn spawn(&self, configure: impl FnOnce(&mut Command) -> &mut Command) -> Result<Child> {
-        self.while_guarded(&*self.seal()?, self.args(), configure, |mut command| command.spawn())
+        self.while_guarded(&*self.seal()?, self.args(), configure, |mut command, versions| {
+            versions.note();
+            command.spawn()
+        })
     }
 
     /// [`spawn`](Self::spawn) for another runtime. `start` must start the command before it returns.
@@ -139,7 +159,8 @@ impl Generation {
         configure: impl FnOnce(&mut Command) -> &mut Command,
         start: impl FnOnce(Command) -> io::Result<T>,
     ) -> Result<T> {
-        self.while_guarded(seal, self.args(), configure, |mut command| {
+        self.while_guarded(seal, self.args(), configure, |mut command, versions| {
+            versions.note();
             let permit = Permit::default();
             sys::refuse_once_expired(&mut command, permit.has_expired.clone());
             start(command)
@@ -150,18 +171,26 @@ impl Generation {
         &self.live.launch.args
     }
 
-    /// Starts an executor that ends with the calling thread. `args` stand in place of the generation's.
-    pub(crate) fn spawn_attached(
+    /// Starts an executor in a supervisor's care. `args` stand in place of the generation's.
+    ///
+    /// The caller [notes](Versions::note) its version, once it is known to run.
+    pub(crate) fn spawn_supervised(
         &self,
+        supervisor: &Supervisor,
         args: &[OsString],
         configure: impl FnOnce(&mut Command) -> &mut Command,
-    ) -> Result<Child> {
+    ) -> Result<(Child, Versions)> {
         let seal = self.seal()?;
-        self.while_guarded(&seal, args, configure, |mut command| {
-            sys::end_with_this_thread(&mut command);
-            sys::start_directly(&mut command, self.artifact.executable().as_os_str(), seal.descriptor())?;
-            command.spawn()
+        self.while_guarded(&seal, args, configure, |mut command, versions| {
+            self.start_directly(supervisor.adopt(&mut command), &seal)?;
+            let child = command.spawn()?;
+            supervisor.watch(&child);
+            Ok((child, versions))
         })
+    }
+
+    fn start_directly(&self, command: &mut Command, seal: &Seal) -> io::Result<()> {
+        sys::start_directly(command, &self.setting.variables, self.artifact.executable().as_os_str(), seal.descriptor())
     }
 
     /// Becomes the executor. `announce` is called at the last moment.
@@ -171,10 +200,11 @@ impl Generation {
         announce: impl FnOnce() -> io::Result<()>,
     ) -> Result<std::convert::Infallible> {
         let seal = self.seal()?;
-        let start = |mut command: Command| {
+        let start = |mut command: Command, versions: Versions| {
             // No host stays behind to hold the artifact.
             self.pass_hold(&mut command)?;
-            sys::start_directly(&mut command, self.artifact.executable().as_os_str(), seal.descriptor())?;
+            self.start_directly(&mut command, &seal)?;
+            versions.note();
             announce()?;
             Err(command.exec())
         };
@@ -202,13 +232,18 @@ impl Generation {
         seal: &Seal,
         args: &[OsString],
         configure: impl FnOnce(&mut Command) -> &mut Command,
-        start: impl FnOnce(Command) -> io::Result<T>,
+        start: impl FnOnce(Command, Versions) -> io::Result<T>,
     ) -> Result<T> {
-        let Live { id, launch, home } = &*self.live;
+        let Live { id, launch } = &*self.live;
         let artifact = &self.artifact;
-        let home = home::prepare(home.as_deref(), artifact.path())?;
+        let home = self.setting.prepare(artifact.path())?;
+        let versions = Versions::read(&home, &artifact.record().manifest)?;
+        if !self.setting.allows_downgrade {
+            versions.check()?;
+        }
         let executable = artifact.executable();
         let mut command = Command::new(&seal.program);
+        self.setting.variables.pass_to(&mut command);
         command.arg0(&executable).args(args).env_remove(TOKEN_VARIABLE);
         configure(&mut command);
         // The kernel knows who runs a binary. A script's interpreter may close it, and leave no trace in the store.
@@ -216,7 +251,7 @@ impl Generation {
             self.pass_hold(&mut command)?;
         }
         launch.set_variables(&mut command, *id, &artifact.candidate, &home);
-        start(command).map_err(|error| {
+        start(command, versions).map_err(|error| {
             let (code, cause) = match error.kind() {
                 io::ErrorKind::ExecutableFileBusy => (Code::FileBusy, "another process opened it for writing".into()),
                 _ => (Code::SpawnFailed, error.to_string()),

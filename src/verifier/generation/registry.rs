@@ -38,11 +38,16 @@ impl Registry {
     /// Those of [`Store::verify`].
     pub fn acquire(&self, expect: &Expect, launch: &Launch) -> Result<Lookup<Generation>> {
         let Some(candidate) = self.store.select(expect)? else { return Ok(Lookup::Absent) };
+        self.verify(Arc::new(candidate), expect, launch).map(Lookup::Verified)
+    }
+
+    /// `candidate` has passed `expect`.
+    pub(crate) fn verify(&self, candidate: Arc<Candidate>, expect: &Expect, launch: &Launch) -> Result<Generation> {
         let key = (candidate.hold.inode, candidate.record.sha256);
-        let artifact = self.artifacts.share(key, Arc::new(candidate)).verify(expect.depth())?;
-        let Generation { artifact, live } = artifact.generation(launch);
-        let live = self.generations.share((key, live.id, live.home.clone()), live);
-        Ok(Lookup::Verified(Generation { artifact, live }))
+        let artifact = self.artifacts.share(key, candidate).verify(expect.depth())?;
+        let Generation { artifact, live, setting } = artifact.generation(launch);
+        let live = self.generations.share((key, live.id, setting.home.clone()), live);
+        Ok(Generation { artifact, live, setting })
     }
 
     /// The manifest digest of the artifact that [`acquire`](Self::acquire) would verify now, or `None` if it is absent.

@@ -19,11 +19,14 @@ pub(crate) use id::ArtifactId;
 use super::Record;
 use crate::{
     Artifact, Code, Error, Expect, Result, Sha256,
-    base::error::{fail, if_found},
+    base::{
+        error::{fail, if_found},
+        variables::Variables,
+    },
 };
 use std::{
     cmp::Reverse,
-    env,
+    ffi::OsString,
     path::{Path, PathBuf},
     sync::Arc,
 };
@@ -66,8 +69,22 @@ impl Store {
     ///
     /// [`Code::Usage`] if the variable is not set and the user has no home directory.
     pub fn from_env() -> Result<Self> {
-        let named = env::var_os("GATEWAY_STORE").filter(|root| !root.is_empty());
-        named.map_or_else(data_directory, |root| Ok(root.into())).map(Self::new)
+        Self::named_by(&Variables::default())
+    }
+
+    /// [`from_env`](Self::from_env) for a runtime that keeps variables of its own, in place of this process's.
+    ///
+    /// # Errors
+    ///
+    /// Those of `from_env`.
+    pub fn from_variables(
+        variables: impl IntoIterator<Item = (impl Into<OsString>, impl Into<OsString>)>,
+    ) -> Result<Self> {
+        Self::named_by(&Variables::given(variables))
+    }
+
+    fn named_by(variables: &Variables) -> Result<Self> {
+        variables.get("GATEWAY_STORE").map_or_else(|| data_directory(variables), |root| Ok(root.into())).map(Self::new)
     }
 
     /// The store's directory.
@@ -181,10 +198,10 @@ pub(crate) fn revoked(Record { manifest, .. }: &Record, reason: &str) -> Error {
     Error::new(Code::Revoked, format!("{} {} was revoked{colon}{}", manifest.name, manifest.label(), reason.trim()))
 }
 
-pub(crate) fn data_directory() -> Result<PathBuf> {
+pub(crate) fn data_directory(variables: &Variables) -> Result<PathBuf> {
     let below_home = if cfg!(target_os = "macos") { "Library/Application Support" } else { ".local/share" };
-    let named = env::var_os("XDG_DATA_HOME").map(PathBuf::from).filter(|path| path.is_absolute());
-    match named.or_else(|| Some(env::home_dir()?.join(below_home))) {
+    let named = variables.get("XDG_DATA_HOME").map(PathBuf::from).filter(|path| path.is_absolute());
+    match named.or_else(|| Some(variables.user_directory()?.join(below_home))) {
         Some(data) => Ok(data.join("gateway-install")),
         None => Err(Error::new(Code::Usage, "this user has no home directory")
             .with_hint("Name the store with --store, and the SDK's home with --home.")),

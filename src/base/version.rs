@@ -1,9 +1,11 @@
 //! What a tag says: its family, its version, and whether it is stable.
 
+#[cfg(feature = "cli")]
 const UNSTABLE: [&str; 9] = ["alpha", "beta", "rc", "pre", "dev", "nightly", "snapshot", "canary", "next"];
 
 /// `rust-v1.2.3-alpha.1` has the prefix `rust-v`, three numbers, and the suffix `-alpha.1`.
-pub(crate) struct Release<'a> {
+#[cfg_attr(not(feature = "cli"), expect(dead_code, reason = "a host needs only the numbers"))]
+pub(crate) struct Version<'a> {
     prefix: &'a str,
     pub(crate) numbers: Vec<u64>,
     suffix: &'a str,
@@ -18,6 +20,7 @@ enum Likelihood {
 }
 
 /// Compared field by field, so a stable release comes after its pre-releases.
+#[cfg(feature = "cli")]
 #[derive(PartialEq, Eq, PartialOrd, Ord)]
 struct Order<'a> {
     /// Without zeros at the end, so that 3.0 equals 3.0.0.
@@ -25,7 +28,7 @@ struct Order<'a> {
     is_stable: bool,
 }
 
-impl<'a> Release<'a> {
+impl<'a> Version<'a> {
     pub(crate) fn parse(tag: &'a str) -> Option<Self> {
         let is_digit = |c: char| c.is_ascii_digit();
         let starts =
@@ -48,9 +51,12 @@ impl<'a> Release<'a> {
             Likelihood::AfterMark
         }
     }
+}
 
+#[cfg(feature = "cli")]
+impl Version<'_> {
     /// What a family's tags all end in, such as `-lts`. `None` for a pre-release.
-    fn flavour(&self) -> Option<&'a str> {
+    fn flavour(&self) -> Option<&str> {
         let suffix = self.suffix.split('+').next().unwrap_or_default();
         let is_unstable = suffix.contains(|c: char| c.is_ascii_digit())
             || UNSTABLE.iter().any(|word| suffix.to_lowercase().contains(word));
@@ -65,13 +71,13 @@ impl<'a> Release<'a> {
     /// The stable tags of this one's family that come after it, oldest first.
     pub(crate) fn newer_among<'t>(&self, tags: impl IntoIterator<Item = &'t str>) -> Vec<&'t str> {
         // A `v2` beside `v2.1.0` moves with every release, and is none itself.
-        let is_family = |other: &Release| {
+        let is_family = |other: &Version| {
             other.prefix == self.prefix
                 && other.flavour() == self.flavour().or(Some(""))
                 && (other.numbers.len() > 1) == (self.numbers.len() > 1)
         };
-        let mut newer: Vec<(Release, &str)> =
-            tags.into_iter().filter_map(|tag| Some((Release::parse(tag)?, tag))).collect();
+        let mut newer: Vec<(Version, &str)> =
+            tags.into_iter().filter_map(|tag| Some((Version::parse(tag)?, tag))).collect();
         newer.retain(|(other, _)| is_family(other) && other.order() > self.order());
         newer.sort_by(|(one, _), (other, _)| {
             one.order().cmp(&other.order()).then(other.numbers.len().cmp(&one.numbers.len()))
@@ -82,9 +88,10 @@ impl<'a> Release<'a> {
 }
 
 #[test]
+#[cfg(feature = "cli")]
 fn only_stable_tags_of_the_family_are_newer() {
     let tags = "rust-v0.10.0 rust-v0.9.1 rust-v0.9.0 rust-v0.11.0-alpha.1 rust-v1 js-v2.0.0 v3.0.0 v3.0 v3.1.0rc1 v4.0-lts v5 k8s-v1.2 k8s-v1.10 main";
-    let newer = |tag: &str| Release::parse(tag).unwrap().newer_among(tags.split(' ')).join(" ");
+    let newer = |tag: &str| Version::parse(tag).unwrap().newer_among(tags.split(' ')).join(" ");
     assert_eq!(newer("rust-v0.9.0"), "rust-v0.9.1 rust-v0.10.0");
     assert_eq!(newer("rust-v0.10.0-beta.2"), "rust-v0.10.0");
     assert_eq!(
@@ -94,11 +101,12 @@ fn only_stable_tags_of_the_family_are_newer() {
 }
 
 #[test]
+#[cfg(feature = "cli")]
 fn the_order_is_that_of_semantic_versions() {
     use proptest::{collection::btree_set, proptest};
     proptest!(crate::seeded(300), |(versions in btree_set((0..12u64, 0..12u64, 0..12u64), 1..20), junk in "\\PC{0,12}")| {
-        _ = Release::parse(&junk);
+        _ = Version::parse(&junk);
         let tags: Vec<String> = versions.iter().map(|(major, minor, patch)| format!("v{major}.{minor}.{patch}")).collect();
-        assert_eq!(Release::parse(&tags[0]).unwrap().newer_among(tags.iter().rev().map(String::as_str)), tags[1..]);
+        assert_eq!(Version::parse(&tags[0]).unwrap().newer_among(tags.iter().rev().map(String::as_str)), tags[1..]);
     });
 }
