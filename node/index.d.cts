@@ -2,7 +2,7 @@
 import type { ChildProcess, SpawnOptions as NodeSpawnOptions } from "node:child_process";
 import type { EventEmitter } from "node:events";
 
-/** What an artifact must be. Everything given has to hold. */
+/** What an artifact must be. Everything given has to hold. A field that is present and `undefined` is refused. */
 export interface Expect {
   /** Public keys, each as PEM or as the path of a PEM file. Any one may have signed the manifest. */
   keys?: readonly (string | Uint8Array)[];
@@ -14,7 +14,7 @@ export interface Expect {
   require?: readonly string[];
 }
 
-/** How to run an artifact. All but `home` is part of the generation's identity. */
+/** How to run an artifact. All but `home` and `allowDowngrade` is part of the generation's identity. */
 export interface Launch {
   /** In place of the manifest's. An empty list passes none. */
   args?: readonly string[];
@@ -23,13 +23,17 @@ export interface Launch {
   config?: unknown;
   /** The SDK's home, in which it keeps its configuration and chats. It is made with mode 0700 if it is missing. */
   home?: string;
+  /** Runs a build even on a home that a much newer one has run on, whose chats it may then spoil. */
+  allowDowngrade?: boolean;
 }
 
 export interface Timing {
-  /** How long an executor may take to accept a connection. The default is 30,000. */
+  /** How long an executor may take to listen. The default is 30,000. */
   startTimeoutMs?: number;
-  /** How long after SIGTERM it gets SIGKILL. The default is 10,000. */
+  /** How long after SIGTERM it and its descendants get SIGKILL. The default is 10,000. */
   stopTimeoutMs?: number;
+  /** How long it must have listened before those that it succeeds are drained. The default is 3,000. */
+  settleTimeMs?: number;
   /** How often the store is looked at. The default is 250. */
   watchIntervalMs?: number;
 }
@@ -45,7 +49,7 @@ export class GatewayError extends Error {
 
 /** The live generations of one store. Keep one for the life of the host. */
 export class Registry {
-  /** Without `store`, it is `$GATEWAY_STORE` or the one in the user's data directory. */
+  /** Without `store`, it is `process.env.GATEWAY_STORE` or the one in the user's data directory. */
   constructor(options?: { store?: string });
   /** Verifies off the event loop. It gives null if nothing is installed, and rejects with a `GatewayError`. */
   acquire(expect?: Expect, launch?: Launch): Promise<Generation | null>;
@@ -67,6 +71,8 @@ export interface GenerationInfo {
   readonly path: string;
   /** For display. Run it with `spawn`. */
   readonly executable: string;
+  /** Where its executors keep their configuration and chats. It is null if no home can be found, and then `spawn` says why. */
+  readonly home: string | null;
 }
 
 export type Protection = "lease" | "descriptor" | "path";
@@ -94,6 +100,7 @@ export type ExecutorEvent =
   | { event: "draining"; generation: string; pid: number; leases: number }
   | { event: "died"; generation: string; pid: number; status: string; stderr: string }
   | { event: "refused"; code: string; message: string }
+  | { event: "postponed"; generation: string; delayMs: number }
   | { event: "changed"; generation: string; sdkRev: string; manifestSha256: string }
   | { event: "revoked"; generation: string; pid: number; message: string };
 
@@ -103,7 +110,7 @@ export interface Executors extends EventEmitter, AsyncDisposable {
   lease(chat: string): Promise<Lease | null>;
   /** Replaces what new chats expect, for example to trust another key. Key files are read at this call. */
   setExpect(expect: Expect): void;
-  /** Tells one executor to stop, even if it has leases. Its chats' next leases are on the current generation. False if there is none with that pid. */
+  /** Tells one executor to stop, even if it has leases. Its chats' next leases are those of new chats. False if there is none with that pid. */
   stop(pid: number): boolean;
   /** Stops every executor, also one that has leases. */
   close(): Promise<void>;

@@ -105,6 +105,19 @@ await compare("`stop`, until the chat has another executor", 15, async () => {
 });
 await executors.close();
 
+/** The most threads that this process had while 5,000 leases waited for an executor to start. */
+let mostThreads = 0;
+async function leaseWhileStarting() {
+  const starting = new Registry().share(expect, { args: ["app-server", "--strict-config"], home });
+  const counting = setInterval(() => (mostThreads = Math.max(mostThreads, readdirSync("/proc/self/task").length)), 5);
+  const hold = await longestHold(() => Promise.all(Array.from({ length: 5000 }, (_, chat) => starting.lease(`${chat}`))));
+  clearInterval(counting);
+  await starting.close();
+  return hold;
+}
+await compare("longest hold of the event loop, 5,000 waiting `lease`", 9, leaseWhileStarting);
+console.log(`| Node: most threads meanwhile, Node's own included | ${mostThreads} | | | | |`);
+
 const relay = new Catalog('{"models": []}').relay({ capabilities: [], toExecutor() {}, toHost() {} });
 for (const size of [200, 2_000_000]) {
   const line = Buffer.from(JSON.stringify({ method: "item/agentMessage/delta", params: { delta: "x".repeat(size) } })).toString();

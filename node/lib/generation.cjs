@@ -24,6 +24,7 @@ class Generation {
     this.capabilities = info.capabilities;
     this.path = info.path;
     this.executable = info.executable;
+    this.home = info.home;
   }
 
   /** @returns {Promise<import("../index.cjs").Protection>} */
@@ -59,20 +60,21 @@ class Generation {
     let child;
     /** @param {string} json */
     const start = (json) => {
-      /** @type {{ program: string, args: string[], env: Record<string, string | null> }} */
+      /** @type {{ program: string, args: string[], env: Record<string, string> }} */
       const { program, args, env: variables } = JSON.parse(json);
       // The child's own descriptors are put in place before the exec, so one of them would be run instead.
       const descriptor = Number(/^\/proc\/self\/fd\/(\d+)$/.exec(program)?.[1]);
       if (Array.isArray(options.stdio) && options.stdio.length > descriptor) throw usage(`stdio may have at most ${descriptor} entries`);
-      const env = { ...(options.env ?? process.env) };
-      for (const [name, value] of Object.entries(variables)) env[name] = value ?? undefined;
+      // The token is for downloads, and no child needs it.
+      const env = { ...(options.env ?? process.env), GATEWAY_TOKEN: undefined, ...variables };
       // `spawn` returns only after the exec, so the executable is guarded until it runs.
       child = spawn(program, args, { ...options, env, argv0: this.executable, shell: false });
     };
     try {
       own.guard(start);
     } catch (error) {
-      if (error instanceof Error && "syscall" in error) notStarted(this.executable, error);
+      const failure = /** @type {NodeJS.ErrnoException} */ (error);
+      if (failure.syscall) notStarted(this.executable, failure);
       rethrow(error);
     }
     return child;

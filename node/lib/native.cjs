@@ -3,10 +3,13 @@
 
 const { existsSync } = require("node:fs");
 const { join } = require("node:path");
+const { isUint8Array } = require("node:util").types;
 const { platform } = require("./platform.cjs");
 
+/** @typedef {{ code: string, message: string, hint: string }} Failure */
+
 class GatewayError extends Error {
-  /** @param {{ code: string, message: string, hint: string }} failure @param {ErrorOptions} [options] */
+  /** @param {Failure} failure @param {ErrorOptions} [options] */
   constructor({ code, message, hint }, options) {
     super(message, options);
     this.name = "GatewayError";
@@ -17,19 +20,22 @@ class GatewayError extends Error {
 
 /** @returns {any} */
 function load() {
-  const built = join(__dirname, "..", `gateway-install.${platform()}.node`);
-  if (existsSync(built)) return require(built);
+  const own = platform();
   try {
-    return require(`gateway-install-${platform()}`);
+    const built = join(__dirname, "..", `gateway-install.${own}.node`);
+    return require(existsSync(built) ? built : `gateway-install-${own}`);
   } catch (cause) {
-    const hint = `Install gateway-install-${platform()}, or run \`npm run build\` in the source's node/ folder.`;
-    throw new GatewayError({ code: "wrong-platform", message: `gateway-install has no binary for ${platform()}`, hint }, { cause });
+    const hint =
+      `Under a bundler, keep gateway-install external, so that it is loaded from node_modules. ` +
+      `Otherwise install gateway-install-${own}, or run \`npm run build\` in the source's node/ folder.`;
+    throw new GatewayError({ code: "wrong-platform", message: `gateway-install could not load its binary for ${own}`, hint }, { cause });
   }
 }
 
-/** @param {unknown} error @returns {never} */
+/** Under Jest, errors from native code are of another realm, so `instanceof` would miss them.
+ * @param {any} error @returns {never} */
 function rethrow(error) {
-  const isOurs = error instanceof Error && error.message.startsWith('{"code"');
+  const isOurs = String(error?.message).startsWith('{"code"');
   throw isOurs ? new GatewayError(JSON.parse(error.message)) : error;
 }
 
@@ -45,13 +51,13 @@ function checked(call) {
 /** @param {string} message */
 const usage = (message) => new GatewayError({ code: "usage", message, hint: "See the package's types." });
 
-/** A copy of `given` that has each of `names` as its own, also where a class or a prototype holds it.
+/** A copy of `given` that has as its own those of `names` that a class or a prototype holds.
  * A promise or a map has no such fields, and would pass for "anything will do".
  * @param {string} what @param {any} given @param {string[]} names @returns {Record<string, any>} */
 function fieldsOf(what, given, names) {
   const kind = Object.prototype.toString.call(given);
   if (kind !== "[object Object]") throw usage(`${what} must be an object with fields, found ${kind}`);
-  return { ...given, ...Object.fromEntries(names.map((name) => [name, given[name]])) };
+  return { ...given, ...Object.fromEntries(names.filter((name) => name in given).map((name) => [name, given[name]])) };
 }
 
 /** @param {import("../index.cjs").Expect} expect */
@@ -59,16 +65,24 @@ function expectJson(expect) {
   const fields = fieldsOf("the expectations", expect, ["keys", "sha256", "manifestSha256", "sdkRev", "require"]);
   for (const [name, value] of Object.entries(fields)) {
     // JSON would drop or blank these, and the check with them.
-    const isLost = value === null || Number.isNaN(value) || typeof value === "function" || typeof value === "symbol";
-    if (isLost) throw usage(`${name} is ${value === null ? "null" : `a ${typeof value}`}; leave it out to skip that check`);
+    const isBlank = value === undefined || value === null || Number.isNaN(value);
+    if (isBlank || typeof value === "function" || typeof value === "symbol") {
+      throw usage(`${name} is ${isBlank ? value : `a ${typeof value}`}; leave it out to skip that check`);
+    }
   }
-  const asText = (/** @type {unknown} */ key) => (key instanceof Uint8Array ? Buffer.from(key).toString() : key);
+  const asText = (/** @type {unknown} */ key) => (isUint8Array(key) ? Buffer.from(key).toString() : key);
   return JSON.stringify({ ...fields, keys: Array.isArray(fields.keys) ? fields.keys.map(asText) : fields.keys });
+}
+
+/** Those by which the default store and home are found. Reading all of `process.env` would slow every call. */
+function placesJson() {
+  const { GATEWAY_STORE, HOME, STATE_DIRECTORY, XDG_DATA_HOME } = process.env;
+  return JSON.stringify({ GATEWAY_STORE, HOME, STATE_DIRECTORY, XDG_DATA_HOME });
 }
 
 /** @param {import("../index.cjs").Launch} launch */
 function launchJson(launch) {
-  const fields = fieldsOf("the launch", launch, ["args", "env", "config", "home"]);
+  const fields = fieldsOf("the launch", launch, ["args", "env", "config", "home", "allowDowngrade"]);
   return JSON.stringify({ ...fields, config: JSON.stringify(fields.config) });
 }
 
@@ -76,4 +90,4 @@ function launchJson(launch) {
 const dispose = /** @type {typeof Symbol.dispose} */ (Symbol.dispose ?? Symbol.for("nodejs.dispose"));
 const asyncDispose = /** @type {typeof Symbol.asyncDispose} */ (Symbol.asyncDispose ?? Symbol.for("nodejs.asyncDispose"));
 
-module.exports = { native: load(), GatewayError, rethrow, checked, usage, fieldsOf, expectJson, launchJson, dispose, asyncDispose };
+module.exports = { native: load(), GatewayError, rethrow, checked, usage, fieldsOf, expectJson, launchJson, placesJson, dispose, asyncDispose };

@@ -2,7 +2,7 @@
 
 const { Executors } = require("./executors.cjs");
 const { Generation } = require("./generation.cjs");
-const { checked, expectJson, fieldsOf, launchJson, native, rethrow } = require("./native.cjs");
+const { checked, expectJson, fieldsOf, launchJson, native, placesJson, rethrow } = require("./native.cjs");
 
 class Registry {
   #native;
@@ -11,12 +11,13 @@ class Registry {
 
   /** @param {{ store?: string }} [options] */
   constructor(options = {}) {
-    this.#native = checked(() => new native.NativeRegistry(JSON.stringify(fieldsOf("the options", options, ["store"]))));
+    const optionsJson = JSON.stringify(fieldsOf("the options", options, ["store"]));
+    this.#native = checked(() => new native.NativeRegistry(optionsJson, placesJson()));
   }
 
   /** @param {import("../index.cjs").Expect} [expect] @param {import("../index.cjs").Launch} [launch] */
   async acquire(expect = {}, launch = {}) {
-    const request = [expectJson(expect), launchJson(launch)];
+    const request = [expectJson(expect), launchJson(launch), placesJson()];
     const key = request.join("\n");
     const isFirst = !this.#batches.has(key);
     if (isFirst) this.#batches.set(key, this.#acquireAfterThisTick(key, request));
@@ -25,7 +26,7 @@ class Registry {
     return generation ? new Generation(isFirst ? generation : generation.share()) : null;
   }
 
-  /** Equal requests share one thread. None joins once the store is being read, so no answer is older than its request.
+  /** Equal requests share one reading. None joins once the store is being read, so no answer is older than its request.
    * @param {string} key @param {string[]} request */
   async #acquireAfterThisTick(key, request) {
     await Promise.resolve();

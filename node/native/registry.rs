@@ -18,25 +18,40 @@ pub struct NativeRegistry {
 #[napi]
 impl NativeRegistry {
     #[napi(constructor)]
-    pub fn new(options: String) -> napi::Result<Self> {
+    pub fn new(options: String, variables: String) -> napi::Result<Self> {
         let request::Options { store } = request::parse(&options)?;
-        let store = store.map_or_else(Store::from_env, |root| Ok(Store::new(root))).map_err(Failure::from)?;
+        let variables: request::Variables = request::parse(&variables)?;
+        let store = store
+            .map_or_else(|| Store::from_variables(variables), |root| Ok(Store::new(root)))
+            .map_err(Failure::from)?;
         Ok(Self { registry: Arc::new(Registry::new(store)) })
     }
 
     #[napi]
-    pub fn acquire<'env>(&self, env: &'env Env, expect: String, launch: String) -> napi::Result<Object<'env>> {
+    pub fn acquire<'env>(
+        &self,
+        env: &'env Env,
+        expect: String,
+        launch: String,
+        variables: String,
+    ) -> napi::Result<Object<'env>> {
         let registry = self.registry.clone();
-        off_loop(env, move || match registry.acquire(&request::expect(&expect)?, &request::launch(&launch)?)? {
-            Lookup::Verified(generation) => Ok(Some(NativeGeneration { generation: Some(generation) })),
-            Lookup::Absent => Ok(None),
+        off_loop::queued(env, move || {
+            let launch = request::launch(&launch)?.host_variables(request::parse::<request::Variables>(&variables)?);
+            Ok(match registry.acquire(&request::expect(&expect)?, &launch)? {
+                Lookup::Verified(generation) => {
+                    let description = describe(&generation).to_string().into();
+                    Some(NativeGeneration { generation: Some(generation), description })
+                }
+                Lookup::Absent => None,
+            })
         })
     }
 
     #[napi]
     pub fn peek<'env>(&self, env: &'env Env, expect: String) -> napi::Result<Object<'env>> {
         let registry = self.registry.clone();
-        off_loop(env, move || Ok(registry.peek(&request::expect(&expect)?)?.map(|digest| digest.to_string())))
+        off_loop::queued(env, move || Ok(registry.peek(&request::expect(&expect)?)?.map(|digest| digest.to_string())))
     }
 
     #[napi]
@@ -55,12 +70,14 @@ pub(crate) fn describe(generation: &Generation) -> Value {
         "capabilities": artifact.capabilities(),
         "path": artifact.path().to_string_lossy(),
         "executable": artifact.executable().to_string_lossy(),
+        "home": generation.home().ok().map(|home| home.to_string_lossy().into_owned()),
     })
 }
 
 #[napi]
 pub struct NativeGeneration {
     generation: Option<Generation>,
+    description: Arc<str>,
 }
 
 #[napi]
@@ -70,27 +87,28 @@ impl NativeGeneration {
     }
 
     #[napi]
-    pub fn describe(&self) -> napi::Result<String> {
-        Ok(describe(&self.held()?).to_string())
+    pub fn describe(&self) -> String {
+        self.description.to_string()
     }
 
     /// Another lease on it.
     #[napi]
     pub fn share(&self) -> napi::Result<NativeGeneration> {
-        Ok(Self { generation: Some(self.held()?) })
+        Ok(Self { generation: Some(self.held()?), description: self.description.clone() })
     }
 
     /// Hashes again if a file may have changed.
     #[napi]
     pub fn protection<'env>(&self, env: &'env Env) -> napi::Result<Object<'env>> {
         let generation = self.held()?;
-        off_loop(env, move || Ok(format!("{:?}", generation.protection()?).to_lowercase()))
+        off_loop::queued(env, move || Ok(format!("{:?}", generation.protection()?).to_lowercase()))
     }
 
     /// Calls `start` with the command, while the executable is guarded. False if that would have taken hashing.
     #[napi]
     pub fn guard(&self, start: Function<String, ()>) -> napi::Result<bool> {
-        let called = self.held()?.try_spawn_with(|command| command, |command| Ok(start.call(words_of(&command))));
+        // JavaScript supplies the variables that are inherited.
+        let called = self.held()?.try_spawn_with(Command::env_clear, |command| Ok(start.call(words_of(&command))));
         Ok(called.map_err(Failure::from)?.transpose()?.is_some())
     }
 
@@ -100,11 +118,10 @@ impl NativeGeneration {
     }
 }
 
-/// A variable that is null is taken out.
 fn words_of(command: &Command) -> String {
     let env: BTreeMap<_, _> = command
         .get_envs()
-        .map(|(name, value)| (name.to_string_lossy(), value.map(|value| value.to_string_lossy())))
+        .filter_map(|(name, value)| Some((name.to_string_lossy(), value?.to_string_lossy())))
         .collect();
     let args: Vec<_> = command.get_args().map(|arg| arg.to_string_lossy()).collect();
     json!({ "program": command.get_program().to_string_lossy(), "args": args, "env": env }).to_string()

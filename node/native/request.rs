@@ -5,6 +5,9 @@ use gateway_install::{Config, Expect, Launch, PublicKey};
 use serde::{Deserialize, de::DeserializeOwned};
 use std::collections::BTreeMap;
 
+/// From `process.env`, which under a test runner or in a worker is not this process's own.
+pub type Variables = BTreeMap<String, String>;
+
 pub fn parse<T: DeserializeOwned>(json: &str) -> Result<T, Failure> {
     // The caller never saw this JSON, so a mistake is named by its field and not by its column.
     let value: serde_json::Value = serde_json::from_str(json).map_err(Failure::usage)?;
@@ -50,17 +53,18 @@ pub fn expect(json: &str) -> Result<Expect, Failure> {
 }
 
 #[derive(Default, Deserialize)]
-#[serde(default, deny_unknown_fields)]
+#[serde(default, deny_unknown_fields, rename_all = "camelCase")]
 struct Settings {
     args: Option<Vec<String>>,
     env: BTreeMap<String, String>,
     /// JSON in a string, so that it reaches the library as the host wrote it.
     config: Option<String>,
     home: Option<String>,
+    allow_downgrade: bool,
 }
 
 pub fn launch(json: &str) -> Result<Launch, Failure> {
-    let Settings { args, env, config, home } = parse(json)?;
+    let Settings { args, env, config, home, allow_downgrade } = parse(json)?;
     let mut launch = env.into_iter().fold(Launch::new(), |launch, (name, value)| launch.env(name, value));
     if let Some(args) = args {
         launch = launch.no_args().args(args);
@@ -71,5 +75,5 @@ pub fn launch(json: &str) -> Result<Launch, Failure> {
     if let Some(home) = home {
         launch = launch.home(home);
     }
-    Ok(launch)
+    Ok(if allow_downgrade { launch.allow_downgrade() } else { launch })
 }

@@ -1,17 +1,16 @@
 import assert from "node:assert/strict";
 import { once } from "node:events";
-import { readFileSync } from "node:fs";
+import { readFileSync, realpathSync } from "node:fs";
 import { createRequire } from "node:module";
 import { connect } from "node:net";
 import { text } from "node:stream/consumers";
 import { test } from "node:test";
 import { GatewayError, Registry } from "gateway-install";
-import { world } from "./world.mjs";
+import { LISTENS, world } from "./world.mjs";
 
 const PRINTS = `#include <stdio.h>
 #include <stdlib.h>
 int main(int n, char **words) { printf("%s %s %s %s %d", REVISION, words[0], words[1], getenv("GATEWAY_GENERATION"), !!getenv("GATEWAY_TOKEN")); }`;
-const LISTENS = readFileSync(new URL("../../tests/harness/listener.c", import.meta.url), "utf8");
 
 test("both module systems give the same classes", () => {
   assert.equal(createRequire(import.meta.url)("gateway-install").Registry, Registry);
@@ -30,10 +29,11 @@ test("absent is null, and a refusal has the manual's code", async (t) => {
 });
 
 test("a generation spawns what was verified, until it is released", async (t) => {
-  const { registry, adopt, run, sh } = world(t);
+  const { registry, adopt, run, sh, store } = world(t);
   const adopted = adopt("1", PRINTS);
   const generation = await registry.acquire({ sha256: adopted.sha256 }, { args: ["word"], config: { a: 1 } });
   assert.ok(generation);
+  assert.equal(generation.home, `${realpathSync(store)}/home`);
   sh(`echo '{"a": 1.0}' > config.json`);
   assert.equal(generation.id, run("verify --config config.json -- word").generation);
   const newer = adopt("2", PRINTS);
@@ -52,7 +52,7 @@ test("a generation spawns what was verified, until it is released", async (t) =>
 
 test("chats share an executor, which drains after an upgrade", async (t) => {
   const { registry, adopt } = world(t);
-  const executors = registry.share({}, { args: ["{socket}"] }, { watchIntervalMs: 10 });
+  const executors = registry.share({}, { args: ["{socket}"] }, { watchIntervalMs: 10, settleTimeMs: 0 });
   /** @type {string[]} */
   const events = [];
   executors.on("event", ({ event }) => event !== "changed" && events.push(event));
@@ -74,7 +74,7 @@ test("chats share an executor, which drains after an upgrade", async (t) => {
   for (const lease of leases) lease?.release();
   assert.equal((await stopped)[0].pid, leases[0].pid);
   await executors.close();
-  assert.deepEqual(events, ["started", "draining", "started", "stopped", "stopped"]);
+  assert.deepEqual(events, ["started", "started", "draining", "stopped", "stopped"]);
 });
 
 test("a host can stop one executor, and change what it expects", async (t) => {
@@ -96,6 +96,15 @@ test("a start that fails gives its stderr", async (t) => {
   const executors = registry.share({}, { args: ["{socket}", "fail"] });
   await assert.rejects(executors.lease("chat"), { code: "start-failed", message: /told to fail/ });
   await executors.close();
+});
+
+test("a build far below the home's newest runs only if that is allowed", async (t) => {
+  const { registry, adopt, sh } = world(t);
+  adopt("0.90.0", PRINTS);
+  sh("gateway-install exec -- word");
+  adopt("0.10.0", PRINTS);
+  await assert.rejects(async () => (await registry.acquire())?.spawn(), { code: "home-too-new" });
+  assert.ok((await (await registry.acquire({}, { args: ["word"], allowDowngrade: true }))?.spawn())?.pid);
 });
 
 test("requests at once each get a lease of their own", async (t) => {
@@ -120,7 +129,7 @@ test("no way of passing an expectation skips it", async (t) => {
   const wrong = { sha256: "0".repeat(64) };
   await assert.rejects(registry.acquire(Object.create(wrong)), { code: "not-installed" });
   /** @type {any[]} */
-  const mistakes = [Promise.resolve(wrong), new Map(Object.entries(wrong)), { keys: null }, { sha256: () => wrong.sha256 }];
+  const mistakes = [Promise.resolve(wrong), new Map(Object.entries(wrong)), { keys: null }, { keys: undefined }, { sha256: () => wrong.sha256 }];
   for (const mistake of mistakes) await assert.rejects(registry.acquire(mistake), { code: "usage" });
 });
 

@@ -1,10 +1,12 @@
 // A scratch store for one test. `gateway-install` and `cc` must be on PATH.
 
 import { execFileSync } from "node:child_process";
-import { mkdirSync, mkdtempSync, writeFileSync } from "node:fs";
+import { mkdirSync, mkdtempSync, readFileSync, writeFileSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { Registry } from "gateway-install";
+
+export const LISTENS = readFileSync(new URL("../../tests/harness/listener.c", import.meta.url), "utf8");
 
 /** @param {import("node:test").TestContext} test */
 export function world(test) {
