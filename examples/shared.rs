@@ -1,6 +1,6 @@
 //! A host whose chats share executors, and that follows upgrades without ending a chat.
 //!
-//! Usage: `shared KEY HOME`. It reads `say CHAT` and `leave CHAT` from stdin, and answers each with a line of JSON.
+//! Usage: `shared KEY HOME`. It reads `say CHAT`, `leave CHAT` and `exit` from stdin, and answers each with a line of JSON.
 
 use gateway_install::{Executors, Expect, Launch, Lease, Lookup, PublicKey, Registry, Sharing, Store};
 use serde_json::{Value, json};
@@ -8,6 +8,8 @@ use std::{collections::HashMap, os::unix::net::UnixStream};
 use tungstenite::WebSocket;
 
 type Result<T> = std::result::Result<T, Box<dyn std::error::Error>>;
+
+const THREADS: &str = "threads.json";
 
 struct Chat {
     socket: WebSocket<UnixStream>,
@@ -32,12 +34,13 @@ impl Chat {
     fn say(&mut self) -> Result<Value> {
         let thread = self.thread.clone();
         self.call("turn/start", json!({ "threadId": thread, "input": [{ "type": "text", "text": "Hello" }] }))?;
-        let ended =
-            self.next(|message| message["method"] == "turn/completed" && message["params"]["threadId"] == thread)?;
+        let is_due = |method: &str| method == "turn/completed" || method.ends_with("/requestApproval");
+        let ended = self.next(|message| {
+            message["method"].as_str().is_some_and(is_due) && message["params"]["threadId"] == thread
+        })?;
+        let status = ended["params"]["turn"]["status"].as_str().unwrap_or("awaits approval");
         let sdk_rev = self.lease.generation().artifact().sdk_rev();
-        Ok(
-            json!({ "status": ended["params"]["turn"]["status"], "thread": thread, "pid": self.lease.pid(), "sdk_rev": sdk_rev }),
-        )
+        Ok(json!({ "status": status, "thread": thread, "pid": self.lease.pid(), "sdk_rev": sdk_rev }))
     }
 
     fn call(&mut self, method: &str, params: Value) -> Result<Value> {
@@ -64,12 +67,14 @@ fn main() -> Result<()> {
     let executors = Executors::new(Registry::new(Store::from_env()?), sharing)?;
 
     // A real host keeps the SDK's ids in its database.
-    let mut threads: HashMap<String, Value> = HashMap::new();
+    let mut threads: HashMap<String, Value> =
+        std::fs::read(THREADS).map_or(Ok(HashMap::new()), |kept| serde_json::from_slice(&kept))?;
     let mut chats: HashMap<String, Chat> = HashMap::new();
     for line in std::io::stdin().lines() {
         let line = line?;
-        let (verb, name) = line.split_once(' ').ok_or("expected a verb and a chat")?;
+        let (verb, name) = line.split_once(' ').unwrap_or((&line, ""));
         let answer = match (verb, chats.get_mut(name)) {
+            ("exit", _) => std::process::exit(0),
             ("leave", _) => json!({ "left": chats.remove(name).is_some() }),
             (_, Some(chat)) => chat.say()?,
             (_, None) => match executors.lease(name)? {
@@ -77,6 +82,7 @@ fn main() -> Result<()> {
                 Lookup::Verified(lease) => {
                     let chat = chats.entry(name.into()).or_insert(Chat::join(lease, threads.get(name))?);
                     threads.insert(name.into(), chat.thread.clone());
+                    std::fs::write(THREADS, json!(threads).to_string())?;
                     chat.say()?
                 }
             },

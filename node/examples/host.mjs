@@ -1,19 +1,20 @@
 // A host whose chats share executors, and that follows upgrades without ending a chat. It needs the `ws` package.
 //
-// Usage: node host.mjs KEY HOME. It reads `say CHAT` and `leave CHAT` from stdin, and answers each with a line of JSON.
+// Usage: node host.mjs KEY HOME. It reads `say CHAT`, `leave CHAT` and `exit` from stdin, and answers each with a line of JSON.
 
 import { on, once } from "node:events";
+import { existsSync, readFileSync, writeFileSync } from "node:fs";
 import { createConnection } from "node:net";
-import { createInterface } from "node:readline";
 import { Registry } from "gateway-install";
 import { WebSocket } from "ws";
 
+const THREADS = "threads.json";
 const [key, home] = process.argv.slice(2);
 const executors = new Registry().share({ keys: [key] }, { args: ["app-server", "--strict-config"], home });
 executors.on("event", (event) => console.error(JSON.stringify(event)));
 
 /** The SDK's id for each chat. A real host keeps these in its database. @type {Map<string, string>} */
-const threads = new Map();
+const threads = new Map(existsSync(THREADS) ? JSON.parse(readFileSync(THREADS, "utf8")) : []);
 /** @type {Map<string, NonNullable<Awaited<ReturnType<typeof join>>>>} */
 const chats = new Map();
 
@@ -44,11 +45,13 @@ async function join(name) {
   const known = threads.get(name);
   const { thread } = await (known ? call("thread/resume", { threadId: known }) : call("thread/start", {}));
   threads.set(name, thread.id);
+  writeFileSync(THREADS, JSON.stringify([...threads]));
   return {
     async say() {
       await call("turn/start", { threadId: thread.id, input: [{ type: "text", text: "Hello" }] });
-      const { params } = await next((message) => message.method === "turn/completed" && message.params.threadId === thread.id);
-      return { status: params.turn.status, thread: thread.id, pid: lease.pid, sdk_rev: lease.generation.sdkRev };
+      const isDue = (/** @type {string} */ method = "") => method === "turn/completed" || method.endsWith("/requestApproval");
+      const { params } = await next((message) => isDue(message.method) && message.params.threadId === thread.id);
+      return { status: params.turn?.status ?? "awaits approval", thread: thread.id, pid: lease.pid, sdk_rev: lease.generation.sdkRev };
     },
     leave() {
       socket.terminate();
@@ -57,8 +60,20 @@ async function join(name) {
   };
 }
 
-for await (const line of createInterface({ input: process.stdin })) {
+/** `readline` would also end a line at U+2028, which text may hold. @param {import("node:stream").Readable} stream */
+async function* linesOf(stream) {
+  let begun = "";
+  for await (const chunk of stream.setEncoding("utf8")) {
+    const lines = chunk.split("\n");
+    lines[0] = begun + lines[0];
+    begun = lines.pop();
+    yield* lines;
+  }
+}
+
+for await (const line of linesOf(process.stdin)) {
   const [verb, name] = line.split(" ");
+  if (verb === "exit") process.exit(0);
   if (verb === "leave") {
     chats.get(name)?.leave();
     console.log(JSON.stringify({ left: chats.delete(name) }));

@@ -1,7 +1,7 @@
 // A mock of the Responses API on port 8080. Usage: node provider.mjs FOLDER
 //
 // It appends each request's model to FOLDER/requests. A model answers 503 while FOLDER/down-MODEL exists,
-// and reports the number in FOLDER/usage-MODEL as its tokens.
+// and reports the number in FOLDER/usage-MODEL as its tokens. While FOLDER/call exists, it asks to run a command that needs approval.
 
 import { appendFileSync, existsSync, readFileSync, writeFileSync } from "node:fs";
 import { createServer } from "node:http";
@@ -16,8 +16,11 @@ createServer(async (request, response) => {
   appendFileSync(`${folder}/requests`, `${model}${reasoning?.effort ? `:${reasoning.effort}` : ""}\n`);
   if (existsSync(`${folder}/down-${model}`)) return void response.writeHead(503).end();
   const tokens = existsSync(`${folder}/usage-${model}`) ? Number(readFileSync(`${folder}/usage-${model}`)) : 100;
+  const reply = { type: "message", role: "assistant", content: [{ type: "output_text", text: "A reply." }] };
+  const command = { cmd: "touch approved", login: false, sandbox_permissions: "require_escalated", justification: "A test." };
+  const call = { type: "function_call", call_id: `call-${Date.now()}`, name: "exec_command", arguments: JSON.stringify(command) };
   const events = [
-    { type: "response.output_item.done", item: { type: "message", role: "assistant", content: [{ type: "output_text", text: "A reply." }] } },
+    { type: "response.output_item.done", item: existsSync(`${folder}/call`) ? call : reply },
     { type: "response.completed", response: { id: "r1", usage: { input_tokens: tokens, output_tokens: 0, total_tokens: tokens } } },
   ];
   response.writeHead(200, { "content-type": "text/event-stream" }).end(events.map((event) => `data: ${JSON.stringify(event)}\n\n`).join(""));
