@@ -51,16 +51,6 @@ pub fn fleet() {
         &dotslash,
     );
 
-    world.sh("rm -rf host; cp -a old host");
-    world.ok("--store host update --no-use");
-    world.sh("mv host fetched");
-    let with_both = || _ = world.sh("rm -rf host; cp -a fetched host; sync");
-    Case { world: &world, rounds: 15, prepare: &with_both }.compare(
-        "`update` to a fetched release, with its trial",
-        "--store host update",
-        &[("`--no-trial`", "gateway-install -q --no-trial --store host update")],
-    );
-
     world.sh("tc qdisc add dev lo root tbf rate 100mbit burst 256kb latency 200ms");
     Case { world: &world, rounds: 3, prepare: &empty }.compare_slow(
         "first `update`, 100 Mbit/s",
@@ -76,6 +66,23 @@ pub fn fleet() {
     let bytes = world.ok("--store host update")["downloaded_bytes"].take();
     Case::new(&world, 21).compare(&format!("`update` with nothing new ({bytes} bytes)"), "--store host update", &[]);
     world.sh("tc qdisc del dev lo root");
+}
+
+pub fn trial() {
+    let world = World::new();
+    init_repository(&world);
+    for (version, options) in [(OLD, "--repo www --key root.pub"), (NEW, "--no-use")] {
+        adopt_package(&world, version);
+        world.ok("--store ci export --sign release.key --out sdk.tar.zst --fast");
+        world.ok("repo publish www sdk.tar.zst --sign release.key --deltas 0");
+        world.ok(&format!("--store fetched update {options}"));
+    }
+    let with_both = || _ = world.sh("rm -rf host; cp -a fetched host; sync");
+    Case { world: &world, rounds: 15, prepare: &with_both }.compare(
+        "`update` to a fetched release, with its trial",
+        "--store host update",
+        &[("`--no-trial`", "gateway-install -q --no-trial --store host update")],
+    );
 }
 
 fn write_dotslash_file(world: &World, url: &str) {

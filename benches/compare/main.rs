@@ -30,6 +30,7 @@ fn main() {
             launching::SHARED_HOST => launching::shared_host(),
             "release" => releasing::release(),
             "fleet" => fleet::fleet(),
+            "trial" => fleet::trial(),
             "repository" => repository::repository(),
             "node" => node::node(),
             "relay" => relay::relay(),

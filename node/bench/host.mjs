@@ -105,6 +105,12 @@ await compare("`stop`, until the chat has another executor", 15, async () => {
 });
 await executors.close();
 
+const relay = new Catalog('{"models": []}').relay({ capabilities: [], toExecutor() {}, toHost() {} });
+for (const size of [200, 2_000_000]) {
+  const line = Buffer.from(JSON.stringify({ method: "item/agentMessage/delta", params: { delta: "x".repeat(size) } })).toString();
+  await compare(`\`executorSent\`, ${size} bytes`, 301, async () => relay.executorSent(line), "`JSON.parse`", async () => JSON.parse(line));
+}
+
 /** The most threads that this process had while 5,000 leases waited for an executor to start. */
 let mostThreads = 0;
 async function leaseWhileStarting() {
@@ -117,12 +123,6 @@ async function leaseWhileStarting() {
 }
 await compare("longest hold of the event loop, 5,000 waiting `lease`", 9, leaseWhileStarting);
 console.log(`| Node: most threads meanwhile, Node's own included | ${mostThreads} | | | | |`);
-
-const relay = new Catalog('{"models": []}').relay({ capabilities: [], toExecutor() {}, toHost() {} });
-for (const size of [200, 2_000_000]) {
-  const line = Buffer.from(JSON.stringify({ method: "item/agentMessage/delta", params: { delta: "x".repeat(size) } })).toString();
-  await compare(`\`executorSent\`, ${size} bytes`, 301, async () => relay.executorSent(line), "`JSON.parse`", async () => JSON.parse(line));
-}
 
 // This comes last, because streaming leaves a large heap, which every later row would show as its own.
 await compare("first `acquire`", 15, () => acquireAtOnce(1), "`node:crypto`, streaming", stream);
