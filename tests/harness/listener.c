@@ -2,6 +2,7 @@
  * A build can also have a MODE of its own. The modes:
  *   fail      exits at once              hang     never listens            gated    listens once its home has a file "go"
  *   stubborn  ignores SIGTERM            dies     dies soon after          full     listens with a full queue
+ *   quits     removes its socket first   hides    leaves its group, drops its variables and ignores SIGTERM
  *   forks     a child keeps stderr open  strays   has a stubborn child in another session, whose pid is "stray" in its home
  */
 #include <signal.h>
@@ -34,6 +35,7 @@ int main(int count, char **words) {
     if (IS("fail") || chdir(getenv("CODEX_HOME"))) return 3;
     if (IS("hang")) pause();
     while (IS("gated") && access("go", F_OK)) usleep(1000);
+    if (IS("hides")) setsid(), execle("/proc/self/exe", "sdk", words[1], "stubborn", NULL, (char *[]){ "CODEX_HOME=.", NULL });
     if (IS("stubborn")) signal(SIGTERM, SIG_IGN);
     if (IS("forks") && !fork()) return sleep(2);
     if (IS("strays") && !fork()) stray();
@@ -49,6 +51,7 @@ int main(int count, char **words) {
     if (IS("full") && connect(socket(AF_UNIX, SOCK_STREAM, 0), place, sizeof address)) return 1;
     if (rename(address.sun_path, words[1])) return 1;
     if (IS("full")) pause();
+    if (IS("quits")) return usleep(100000), close(listener), unlink(words[1]), usleep(400000), 3;
     if (IS("dies")) ualarm(500000, 0);
     for (;;) {
         int connection = accept(listener, 0, 0);

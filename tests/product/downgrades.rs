@@ -47,6 +47,8 @@ fn a_pin_sets_the_distance_and_the_newer_builds_counts() {
     world.stdout("exec");
     adopt_under("0.29.0", 50);
     world.stdout("exec");
+    adopt_under("0.31.0", 50);
+    world.stdout("exec");
     adopt_under("0.28.0", 50);
     world.fails("exec", 126, "home-too-new");
 }
@@ -69,4 +71,20 @@ fn a_running_executor_goes_on_when_the_store_goes_too_far_back() {
     adopt_listener(&world, "0.10.0");
     assert_eq!(host.wait_for("refused")["code"], "home-too-new");
     assert_eq!(host.ask("new"), "0.90.0");
+}
+
+#[test]
+fn an_old_executor_that_still_runs_gets_no_chat_once_a_much_newer_one_has_run() {
+    let world = World::new();
+    adopt_listener(&world, "0.10.0");
+    let host = Host::new(&world, "");
+    let held = host.lease("old");
+    adopt_listener(&world, "0.90.0");
+    host.wait_for("draining");
+    world.ok("rollback");
+    assert_eq!(host.wait_for("refused")["code"], "home-too-new");
+    let newer = host.lease("new");
+    assert_eq!([answer(&newer), answer(&held)], ["0.90.0", "0.10.0"]);
+    host.executors.stop(newer.pid());
+    assert_eq!(host.refusal("new"), Code::HomeTooNew);
 }

@@ -82,3 +82,17 @@ fn a_new_host_removes_the_folders_of_dead_hosts_and_no_other() {
     drop(living);
     assert_eq!(world.sh(&format!("ls {parent}; rm -r {parent}")), "gateway-00000000000000ff\ngateway-notes\n");
 }
+
+#[test]
+#[cfg(target_os = "linux")]
+fn every_close_waits_until_even_an_executor_that_hides_has_ended() {
+    let world = World::new();
+    adopt_listener(&world, "1");
+    let host = Host::new(&world, "hides");
+    let pid = host.lease("chat").pid().to_string();
+    let close = || {
+        host.executors.close();
+        assert!(!is_running(&pid));
+    };
+    std::thread::scope(|scope| _ = [scope.spawn(close), scope.spawn(close)]);
+}

@@ -166,3 +166,33 @@ fn requests_that_wait_are_all_answered_also_by_a_close() {
     world.write("store/home/go", "");
     assert_eq!(answers.iter().filter(|lease| matches!(lease, Ok(Lookup::Verified(_)))).count(), 2000);
 }
+
+#[test]
+fn a_build_that_closes_its_socket_before_it_exits_has_died_too() {
+    let world = World::new();
+    let host = serving(&world, |sharing| sharing.settle_time(PATIENCE));
+    adopt_listener_that(&world, "2", "quits");
+    assert_has(text(&host.wait_for("died"), "stderr"), "told to quits");
+    assert_eq!([0, 1].map(|_| host.wait_for("postponed")["delay_ms"].take()), [1000, 2000]);
+}
+
+#[test]
+fn a_start_that_the_machine_hinders_backs_off_while_the_old_build_serves() {
+    let world = World::new();
+    let host = serving(&world, |sharing| sharing);
+    set_mode(world.path("store/home"), 0o755);
+    adopt_listener(&world, "2");
+    assert_eq!(host.wait_for("refused")["code"], "home-unsafe");
+    assert_eq!((host.wait_for("postponed")["delay_ms"].take(), host.ask("new")), (1000.into(), "1".into()));
+}
+
+#[test]
+fn a_revoked_executor_is_replaced_by_a_release_with_the_same_identity() {
+    let world = World::new();
+    let host = serving(&world, |sharing| sharing);
+    let held = host.lease("first");
+    world.ok("adopt native --bin sdk --sdk-rev again");
+    world.write(format!("store/revoked/{}", held.generation().artifact().manifest_sha256()), "");
+    let new = host.lease("new");
+    assert_eq!((new.generation().id(), new.generation().artifact().sdk_rev()), (held.generation().id(), "again"));
+}

@@ -22,13 +22,16 @@ marked() {
 
 # Without a main process, the grace is for others to leave the folder.
 has_work() {
-  [ -z "$child" ] || kill -0 "$child" || [ -n "$(marked)" ]
+  # Once it has ended, its pid may become another's.
+  [ -z "$alive" ] || kill -0 "$alive" || alive=
+  [ -z "$child" ] || [ -n "$alive" ] || [ -n "$(marked)" ]
 }
 
 # The /proc of another namespace has other pids.
 own_pid=
 [ ! -d /proc/self ] || read -r own_pid _ </proc/self/stat
 read -r child
+alive=$child
 read -r _
 
 kill -s TERM 0
@@ -41,6 +44,7 @@ sleep "$grace" &
 timer=$!
 while has_work; do
   if ! kill -0 "$timer" || { [ -n "$folder" ] && [ ! -d "$folder" ]; }; then
+    [ -z "$alive" ] || kill -s KILL "$alive"
     # They may fork meanwhile, and a large process takes a moment to let go of its locks.
     for _ in 1 2 3 4 5; do
       left=$(marked)

@@ -26,9 +26,8 @@ use pool::{Answer, Pool, Waiter};
 use std::{
     fmt,
     hash::BuildHasher,
-    mem,
     sync::{Arc, Mutex, mpsc},
-    thread::{self, JoinHandle},
+    thread::{self, JoinHandle, ThreadId},
     time::Instant,
 };
 
@@ -37,7 +36,9 @@ use std::{
 /// Once it is dropped, each executor stops with its last lease. They also stop when the host dies.
 pub struct Executors {
     pool: Arc<Pool>,
-    threads: Mutex<Vec<JoinHandle<()>>>,
+    /// It ends last, once all executors have ended and been reported.
+    teller: Mutex<Option<JoinHandle<()>>>,
+    own_threads: [ThreadId; 2],
 }
 
 impl Executors {
@@ -53,7 +54,7 @@ impl Executors {
         let teller =
             thread::Builder::new().name("gateway-events".into()).spawn(move || keeper::tell(&told, listener))?;
         let keeper = thread::Builder::new().name("gateway-keeper".into()).spawn(move || keeper::keep(&kept))?;
-        Ok(Self { pool, threads: Mutex::new(vec![keeper, teller]) })
+        Ok(Self { pool, own_threads: [keeper.thread().id(), teller.thread().id()], teller: Mutex::new(Some(teller)) })
     }
 
     /// Leases the executor for `chat`, which is any name that the host knows the chat by.
@@ -131,12 +132,13 @@ impl Executors {
     }
 
     /// Stops every executor, also one that has leases, and waits until all have ended and been reported.
+    ///
+    /// In a listener or a reply, it does not wait.
     pub fn close(&self) {
         self.pool.close(true);
-        let threads = mem::take(&mut *locked(&self.threads));
-        // The thread that tells events ends after the keeper.
-        for other in threads.into_iter().take_while(|other| other.thread().id() != thread::current().id()) {
-            _ = other.join();
+        if !self.own_threads.contains(&thread::current().id()) {
+            // The lock has a second caller wait too.
+            locked(&self.teller).take().map(JoinHandle::join);
         }
     }
 }

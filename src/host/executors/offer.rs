@@ -34,6 +34,8 @@ pub(super) struct Situation<'a> {
     /// Executors of other builds that serve, the newest first.
     others: Vec<(u64, ArtifactId)>,
     is_another_starting: bool,
+    /// An executor of the current build has lost its socket, and its end will tell whether to try again.
+    is_in_doubt: bool,
 }
 
 enum Own {
@@ -50,9 +52,19 @@ impl<'a> Situation<'a> {
     pub(super) fn of(pool: &'a Arc<Pool>, expect: &'a Expect, current: &'a Build) -> Self {
         let state = pool.state();
         let trouble = state.troubles.get(&current.id).cloned();
-        let mut situation =
-            Self { pool, expect, current, trouble, own: Own::None, others: Vec::new(), is_another_starting: false };
-        for (&number, entry) in state.entries.iter().rev().filter(|(_, entry)| entry.is_in_play()) {
+        let is_in_doubt = state.entries.values().any(|entry| entry.id == current.id && entry.is_unreachable);
+        let mut situation = Self {
+            is_in_doubt,
+            pool,
+            expect,
+            current,
+            trouble,
+            own: Own::None,
+            others: Vec::new(),
+            is_another_starting: false,
+        };
+        for (&number, entry) in state.entries.iter().rev().filter(|(_, entry)| entry.is_in_play() && !entry.is_barred())
+        {
             match (entry.id == current.id, entry.serves_since(), &entry.phase) {
                 (true, Some(since), _) => situation.own = Own::Serving { number, age: since.elapsed() },
                 (true, None, Phase::Starting { since }) => situation.own = Own::Coming(Some(*since)),
@@ -110,7 +122,7 @@ impl<'a> Situation<'a> {
     }
 
     fn start_if_due(&self) {
-        if self.trouble.as_ref().is_none_or(Trouble::is_due) {
+        if !self.is_in_doubt && self.trouble.as_ref().is_none_or(Trouble::is_due) {
             self.start();
         }
     }

@@ -77,7 +77,8 @@ pub(super) struct Entry {
     pub(super) is_settled: bool,
     pub(super) is_draining: bool,
     pub(super) is_revoked: bool,
-    /// Its socket has lost its name for good.
+    pub(super) is_too_old: bool,
+    /// Its socket is gone, and can't be restored.
     pub(super) is_unreachable: bool,
     pub(super) is_stopping: bool,
 }
@@ -94,6 +95,7 @@ impl Entry {
             is_settled: false,
             is_draining: false,
             is_revoked: false,
+            is_too_old: false,
             is_unreachable: false,
             is_stopping: false,
         }
@@ -102,6 +104,11 @@ impl Entry {
     /// It serves or is about to. One that has just died counts until its thread has noted how.
     pub(super) fn is_in_play(&self) -> bool {
         !self.is_stopping && !self.is_unreachable && !matches!(self.phase, Phase::Ended)
+    }
+
+    /// Its own chats stay, and it gets no other.
+    pub(super) fn is_barred(&self) -> bool {
+        self.is_revoked || self.is_too_old
     }
 
     pub(super) fn is_starting(&self) -> bool {

@@ -8,7 +8,7 @@ use super::{
     trouble::{Failure, Trouble, YOUTH},
 };
 use crate::{
-    Code, Error, Generation, GenerationId, Result,
+    Code, Error, ErrorKind, Generation, GenerationId, Result,
     base::{
         stderr::Stderr,
         supervisor::{Charge, Supervisor, ending},
@@ -51,9 +51,16 @@ pub(super) struct Running {
     pub(super) pid: u32,
     pub(super) socket: PathBuf,
     pub(super) generation: Generation,
+    pub(super) home: Option<PathBuf>,
 }
 
 impl Running {
+    /// A much newer build may have run on its home since it started.
+    pub(super) fn is_too_old(&self) -> bool {
+        let manifest = &self.generation.artifact().record().manifest;
+        self.home.as_ref().is_some_and(|home| Versions::read(home, manifest).is_ok_and(|found| found.check().is_err()))
+    }
+
     pub(super) fn has_ended(&self) -> bool {
         Pid::from_raw(self.pid as i32).and_then(|child| ending(child, WaitIdOptions::NOHANG)).is_some()
     }
@@ -73,8 +80,19 @@ pub(super) fn start(pool: &Arc<Pool>, build: Build) {
         Life { pool: pool.clone(), number, id: build.id, artifact: build.artifact.clone(), home: build.home(pool) };
     let own = life.clone();
     if let Err(error) = thread::Builder::new().name("gateway-executor".into()).spawn(move || own.live(build)) {
-        life.refuse(Failure::NotStarted, Error::from(error).within("a thread for the executor"));
+        life.refuse(Failure::Hindered, Error::from(error).within("a thread for the executor"));
         life.leave(None);
+    }
+}
+
+type Verdict = fn(Error) -> Failure;
+
+fn verdict_on_spawn(error: &Error) -> Verdict {
+    match error.code() {
+        Code::SpawnFailed => Failure::NotStarted,
+        Code::HomeTooNew | Code::HomeUnsafe => Failure::Hindered,
+        _ if error.kind() == ErrorKind::Refused => Failure::Unverified,
+        _ => Failure::Hindered,
     }
 }
 
@@ -99,16 +117,16 @@ impl Life {
     fn live(&self, build: Build) {
         let settings = &self.pool.settings;
         let launch = settings.fresh_launch();
-        let spawned = self.pool.registry.verify(build.candidate, &settings.expect(), &launch).and_then(|generation| {
+        let verified = self.pool.registry.verify(build.candidate, &settings.expect(), &launch);
+        let spawned = verified.map_err(|error| (Failure::Unverified as Verdict, error)).and_then(|generation| {
             self.pool.change(|state| self.note_verified(state));
-            let socket = Socket::make(&launch.setting.variables)?;
-            Ok((self.spawn(&generation, socket)?, generation))
+            let process = Socket::make(&launch.setting.variables).and_then(|socket| self.spawn(&generation, socket));
+            Ok((process.map_err(|error| (verdict_on_spawn(&error), error))?, generation))
         });
         let last_word = match spawned {
             Ok((process, generation)) => self.run(process, generation),
-            Err(error) => {
-                let was_run = error.code() == Code::SpawnFailed;
-                self.refuse(if was_run { Failure::NotStarted } else { Failure::Refused }, error);
+            Err((verdict, error)) => {
+                self.refuse(verdict, error);
                 None
             }
         };
@@ -152,7 +170,9 @@ impl Life {
             Err(_) => _ = process.child.kill(),
         }
         let status = ending(Pid::from_child(&process.child), WaitIdOptions::empty()).unwrap_or_default();
-        let was_told = self.entry(&mut self.pool.state()).is_stopping;
+        // One that has closed its socket was ending by itself, whoever was quicker.
+        let was_told =
+            matches!(self.entry(&mut self.pool.state()), Entry { is_stopping: true, is_unreachable: false, .. });
         let stderr = if was_told { String::new() } else { stderr.last() };
         let error = |cause: &str| {
             Error::new(Code::StartFailed, format!("the executor {cause} ({status}); its stderr:\n{stderr}"))
@@ -176,15 +196,16 @@ impl Life {
         versions.note();
         socket.hold();
         self.pool.sweep();
-        let running = Arc::new(Running { pid: child.id(), socket: socket.path.clone(), generation });
+        let running =
+            Arc::new(Running { pid: child.id(), socket: socket.path.clone(), generation, home: self.home.clone() });
         self.pool.report(Event::Started { generation: self.id, pid: child.id() });
         let phase = Phase::Listening { since: Instant::now(), running, socket: socket.clone() };
         self.pool.change(|state| self.entry(state).phase = phase);
         self.note(Outcome::Listened);
     }
 
-    fn refuse(&self, failure: fn(Error) -> Failure, error: Error) {
-        self.end(Event::refused(&error), Some(failure(error)));
+    fn refuse(&self, verdict: Verdict, error: Error) {
+        self.end(Event::refused(&error), Some(verdict(error)));
     }
 
     fn end(&self, event: Event, failure: Option<Failure>) {

@@ -25,6 +25,8 @@ use std::{
 const PLACEHOLDER: &str = "{socket}";
 const PREFIX: &str = "gateway-";
 const GUARDIANS_FILE: &str = "guardian";
+/// The content of a file that has replaced the one which the guardian holds.
+const REMADE: &str = "remade";
 /// macOS takes 103 bytes for a socket's path.
 const MAX_PARENT_BYTES: usize = 60;
 const PATIENCE_WITH_ORPHANS: Duration = Duration::from_secs(2);
@@ -140,6 +142,7 @@ impl Socket {
         let Some(descriptor) = handles.inode.as_ref().map(File::as_raw_fd) else { return false };
         if let Ok(lock) = make_locked(&self.folder) {
             handles._lock = lock;
+            _ = fs::write(self.folder.join(GUARDIANS_FILE), REMADE);
         }
         if !is_own(&self.folder) {
             return false;
@@ -198,7 +201,8 @@ pub(super) fn sweep(variables: &Variables) {
     let guardians: Vec<File> = entries.filter(is_ours).filter_map(|entry| remove_if_orphaned(entry.path())).collect();
     let began = Instant::now();
     for guardian in guardians {
-        while guardian.try_lock_shared().is_err() && began.elapsed() < PATIENCE_WITH_ORPHANS {
+        let is_remade = guardian.metadata().is_ok_and(|file| file.len() > 0);
+        while (is_remade || guardian.try_lock_shared().is_err()) && began.elapsed() < PATIENCE_WITH_ORPHANS {
             thread::sleep(Duration::from_millis(2));
         }
     }

@@ -1,6 +1,6 @@
 //! What has gone wrong with a generation, and what follows from that.
 
-use crate::{Code, Error};
+use crate::Error;
 use std::time::{Duration, Instant};
 
 /// An executor that dies younger than this counts against its build.
@@ -9,8 +9,9 @@ const FIRST_DELAY: Duration = Duration::from_secs(1);
 const LONGEST_DELAY: Duration = Duration::from_secs(300);
 
 pub(super) enum Failure {
-    /// It was never run.
-    Refused(Error),
+    Unverified(Error),
+    /// It was not run, for a reason that is not its own.
+    Hindered(Error),
     NotStarted(Error),
     Died {
         listened: Instant,
@@ -42,9 +43,8 @@ impl Trouble {
         let probation = earlier.map_or(Duration::ZERO, |earlier| earlier.probation);
         let plain = Self { refusal: None, at, delay, probation, is_unverified: false, calls_for_fallback: false };
         match failure {
-            Failure::Refused(error) => {
-                Self { is_unverified: error.code() != Code::HomeTooNew, refusal: Some((error, at)), ..plain }
-            }
+            Failure::Unverified(error) => Self { refusal: Some((error, at)), is_unverified: true, ..plain },
+            Failure::Hindered(error) => Self { refusal: Some((error, at)), ..plain },
             Failure::NotStarted(error) => Self { refusal: Some((error, at)), calls_for_fallback: true, ..plain },
             Failure::Died { listened, had_a_lease, error } => Self {
                 refusal: (!had_a_lease).then_some((error, listened)),
@@ -67,6 +67,7 @@ impl Trouble {
 
 #[test]
 fn delays_double_up_to_a_limit_and_only_a_build_that_ran_calls_for_a_fallback() {
+    use crate::Code;
     let error = |code| Error::new(code, "why");
     let mut trouble = Trouble::after(None, Failure::NotStarted(error(Code::StartFailed)));
     let mut delays = Vec::new();
@@ -75,7 +76,7 @@ fn delays_double_up_to_a_limit_and_only_a_build_that_ran_calls_for_a_fallback() 
         trouble = Trouble::after(Some(&trouble), Failure::NotStarted(error(Code::StartFailed)));
     }
     assert_eq!(delays, [1, 2, 4, 8, 16, 32, 64, 128, 256, 300, 300]);
-    assert!(!Trouble::after(Some(&trouble), Failure::Refused(error(Code::FileChanged))).calls_for_fallback);
+    assert!(!Trouble::after(Some(&trouble), Failure::Unverified(error(Code::FileChanged))).calls_for_fallback);
 
     let death = || Failure::Died { listened: Instant::now(), had_a_lease: true, error: error(Code::StartFailed) };
     let once = Trouble::after(None, death());

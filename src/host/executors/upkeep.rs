@@ -19,21 +19,22 @@ pub(super) fn tend(pool: &Pool, current: Option<&Build>) {
         let probation = troubles.get(&entry.id).map(|trouble| trouble.probation).unwrap_or_default();
         if !entry.is_settled && since.elapsed() >= pool.settings.settle_time.max(probation) {
             entry.is_settled = true;
-            newly_settled.push((running.generation.clone(), entry.artifact.clone()));
+            newly_settled.extend(running.home.clone().map(|home| (home, entry.artifact.clone())));
         }
         if since.elapsed() >= YOUTH {
             troubles.remove(&entry.id);
         }
         // One that is ending takes its socket away itself.
-        entry.is_unreachable = entry.is_unreachable || !(socket.restore() || running.has_ended());
+        entry.is_unreachable = !(socket.restore() || running.has_ended());
+        entry.is_too_old = !pool.settings.launch.setting.allows_downgrade && running.is_too_old();
         watch_for_revocation(pool, entry);
     }
     if !state.is_closed {
         drain(pool, &mut state, current.map(|current| current.id));
     }
     drop(state);
-    for (generation, artifact) in newly_settled {
-        generation.home().into_iter().for_each(|home| Served::note(&home, &artifact, Outcome::Settled));
+    for (home, artifact) in newly_settled {
+        Served::note(&home, &artifact, Outcome::Settled);
     }
 }
 
@@ -50,7 +51,7 @@ fn watch_for_revocation(pool: &Pool, entry: &mut Entry) {
 fn drain(pool: &Pool, state: &mut State, current: Option<GenerationId>) {
     // The current build's executor is the best, and of the others the one that started last.
     let rank = |number: u64, entry: &Entry| (Some(entry.id) == current, number);
-    let can_succeed = |entry: &Entry| entry.is_settled && !entry.is_revoked && entry.serves_since().is_some();
+    let can_succeed = |entry: &Entry| entry.is_settled && !entry.is_barred() && entry.serves_since().is_some();
     let successors = state.entries.iter().filter(|(_, entry)| can_succeed(entry));
     let best = successors.map(|(number, entry)| rank(*number, entry)).max();
     for (&number, entry) in state.entries.iter_mut().filter(|(_, entry)| !entry.is_stopping) {

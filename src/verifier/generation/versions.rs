@@ -1,6 +1,6 @@
 //! The newest versions that have run on a home. A much older build can spoil their chats just by listing them.
 //!
-//! Each is the name of an empty file, so launches need no lock. There is one for each major version.
+//! Each is the name of an empty file, so launches need no lock. There is one for each major version, and for each shorter distance.
 
 use super::home::NOTES;
 use crate::{
@@ -104,7 +104,10 @@ impl Versions {
         }
         _ = fs::create_dir(&self.folder);
         if File::create(self.folder.join(own.file_name())).is_ok() {
-            same_major().for_each(|other| _ = fs::remove_file(self.folder.join(other.file_name())));
+            // A shorter distance marks a change of format, which later versions do not undo.
+            let is_covered =
+                |other: &&Level| other.distance.is_none_or(|distance| own.distance.is_some_and(|own| own <= distance));
+            same_major().filter(is_covered).for_each(|other| _ = fs::remove_file(self.folder.join(other.file_name())));
         }
     }
 }
