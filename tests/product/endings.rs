@@ -79,6 +79,7 @@ fn a_new_host_removes_the_folders_of_dead_hosts_and_no_other() {
         touch gateway-0123456789abcdef/guardian gateway-notes/guardian"
     ));
     assert_eq!([Host::with(&world, launch(), |sharing| sharing).ask("chat"), living.ask("chat")], ["1", "1"]);
+    assert!(!living.lease("chat").socket().is_symlink(), "it had to be restored");
     drop(living);
     assert_eq!(world.sh(&format!("ls {parent}; rm -r {parent}")), "gateway-00000000000000ff\ngateway-notes\n");
 }
