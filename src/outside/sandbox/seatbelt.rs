@@ -2,7 +2,7 @@
 
 use super::{Job, view::DEVICES};
 use std::{
-    ffi::OsString,
+    ffi::{OsStr, OsString},
     path::{Path, PathBuf},
 };
 
@@ -16,6 +16,7 @@ const BASE: &str = r#"(version 1)
 (allow file-write-data (subpath "/dev/fd"))
 (allow sysctl-read)
 (deny sysctl-read (sysctl-name-prefix "kern.proc"))
+(allow file-read* (literal "/Library/Preferences/com.apple.dt.Xcode.plist"))
 (allow ipc-posix-sem)
 (allow mach-lookup (global-name "com.apple.system.opendirectoryd.libinfo" "com.apple.bsd.dirhelper"))
 (allow network-bind network-inbound (local ip "localhost:*"))
@@ -54,6 +55,10 @@ pub(super) fn launcher(job: &Job) -> Vec<OsString> {
         allow("file* network-bind network-inbound network-outbound", path);
     }
     words.extend(["-p".into(), profile.into(), "--".into()]);
+    // macOS takes these away from a protected program such as `sandbox-exec`, so they are set again behind it.
+    let mut for_loader = job.env.iter().filter(|(name, _)| name.as_encoded_bytes().starts_with(b"DYLD_")).peekable();
+    words.extend(for_loader.peek().map(|_| "/usr/bin/env".into()));
+    words.extend(for_loader.map(|(name, value)| [name.as_os_str(), value].join(OsStr::new("="))));
     words
 }
 
@@ -67,4 +72,6 @@ fn a_path_stays_out_of_the_profile_and_the_network_needs_a_grant() {
     assert!(!profile(&job).contains("allow default") && !profile(&job).contains("(remote ip)"));
     job.network = true;
     assert!(profile(&job).contains("(remote ip)"));
+    job.env.push(("DYLD_LIBRARY_PATH".into(), "/lib".into()));
+    assert!(launcher(&job).ends_with(&["--", "/usr/bin/env", "DYLD_LIBRARY_PATH=/lib"].map(OsString::from)));
 }
