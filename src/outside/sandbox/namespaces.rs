@@ -84,6 +84,16 @@ fn start_empty_root(is_root: bool) -> io::Result<()> {
         fs_err::create_dir_all(folder)?;
         mount::mount("tmpfs", folder, "tmpfs", MountFlags::NOSUID | MountFlags::NODEV, c"mode=1777")?;
     }
+    // Terminals of its own, among which none of the caller's shows. A kernel may be built without any.
+    fs_err::create_dir("/dev/pts")?;
+    _ = mount::mount(
+        "devpts",
+        "/dev/pts",
+        "devpts",
+        MountFlags::NOSUID | MountFlags::NOEXEC,
+        c"newinstance,ptmxmode=666",
+    );
+    symlink("pts/ptmx", "/dev/ptmx")?;
     for (name, number) in [("fd", ""), ("stdin", "/0"), ("stdout", "/1"), ("stderr", "/2")] {
         symlink(format!("/proc/self/fd{number}"), format!("/dev/{name}"))?;
     }
