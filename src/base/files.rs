@@ -1,16 +1,10 @@
 //! Small operations on files and directories.
 
-use super::{
-    digest::{Fields, Sha256},
-    error::if_found,
-};
+use super::error::if_found;
 use std::{
     fs::Permissions,
     io,
-    os::unix::{
-        ffi::OsStrExt,
-        fs::{MetadataExt, PermissionsExt},
-    },
+    os::unix::fs::PermissionsExt,
     path::{Path, PathBuf},
 };
 use walkdir::WalkDir;
@@ -42,22 +36,6 @@ pub(crate) fn remove_tree(path: &Path) -> io::Result<()> {
         }
         removed => removed,
     }
-}
-
-/// A digest of what `stat` says of everything below `roots`. No write leaves it as it was, because
-/// nobody can choose a file's change time.
-pub(crate) fn stamp<'a>(roots: impl IntoIterator<Item = &'a Path>, is_skipped: impl Fn(&Path) -> bool) -> Sha256 {
-    let mut fields = Fields::default();
-    for root in roots {
-        let is_wanted = |entry: &walkdir::DirEntry| !(entry.file_type().is_dir() && is_skipped(entry.path()));
-        for entry in walk(root).sort_by_file_name().into_iter().filter_entry(is_wanted).flatten() {
-            fields.field(entry.path().as_os_str().as_bytes());
-            if let Some(found) = std::fs::symlink_metadata(entry.path()).ok().filter(|found| !found.is_dir()) {
-                fields.field(format!("{} {} {} {}", found.len(), found.mtime(), found.ctime(), found.ctime_nsec()));
-            }
-        }
-    }
-    fields.finish()
 }
 
 /// Copies directories, files and links. `to` must not exist.

@@ -20,8 +20,7 @@ use std::{
 pub(super) const PASSED_TO_BUILDS: [&str; 2] = ["DEVELOPER_DIR", "SDKROOT"];
 
 impl Builder<'_> {
-    /// `source` is the tree or its outline.
-    pub(super) fn cargo_command(&self, subcommand: &str, source: Part) -> Result<Command> {
+    pub(super) fn cargo_command(&self, subcommand: &str) -> Result<Command> {
         let place = &self.place;
         let build = &self.request.pin.build;
         let mut cargo = self.toolchain.cargo();
@@ -37,7 +36,7 @@ impl Builder<'_> {
             .env("CARGO_NET_OFFLINE", "true")
             .env("RUSTC_WRAPPER", wrapper::path(place.root()));
         for file in &self.config.files {
-            cargo.arg("--config").arg(place.seen(source).join(file));
+            cargo.arg("--config").arg(place.seen(Part::Tree).join(file));
         }
         // Cargo reads this in its home too, but there upstream's mirrors would win.
         if place.real(Part::Config).exists() {
@@ -45,14 +44,14 @@ impl Builder<'_> {
         }
         self.choose_linker(&mut cargo);
         cargo.args([subcommand, "--locked"]).args(self.target_option());
-        cargo.arg("--manifest-path").arg(place.seen(source).join(build.workspace()).join("Cargo.toml"));
+        cargo.arg("--manifest-path").arg(place.seen(Part::Tree).join(build.workspace()).join("Cargo.toml"));
         Ok(cargo)
     }
 
     /// Like `cargo_command`, for a subcommand that compiles.
-    pub(super) fn compiling_command(&self, subcommand: &str, source: Part) -> Result<Command> {
-        let mut cargo = self.cargo_command(subcommand, source)?;
-        let target = self.place.seen(Part::Target);
+    pub(super) fn compiling_command(&self, subcommand: &str) -> Result<Command> {
+        let mut cargo = self.cargo_command(subcommand)?;
+        let target = self.place.seen_target();
         cargo.env("CARGO_BUILD_BUILD_DIR", &target).arg("--target-dir").arg(target);
         cargo
             .args(["--profile", self.request.pin.build.profile()])
@@ -60,8 +59,8 @@ impl Builder<'_> {
         Ok(cargo)
     }
 
-    pub(super) fn build_command(&self, source: Part) -> Result<Command> {
-        let mut cargo = self.compiling_command("build", source)?;
+    pub(super) fn build_command(&self) -> Result<Command> {
+        let mut cargo = self.compiling_command("build")?;
         cargo.args(self.selection()).arg("--message-format=json-render-diagnostics");
         cargo.args(self.request.pin.build.executables.iter().flat_map(|executable| ["--bin", &executable.name]));
         Ok(cargo)
@@ -135,7 +134,12 @@ impl Builder<'_> {
 
     /// What a build reads of the machine, beyond what every command in the sandbox does.
     pub(super) fn machine_folders(&self) -> Vec<PathBuf> {
-        let named = PASSED_TO_BUILDS.iter().filter_map(env::var_os).map(PathBuf::from);
+        // Xcode's tools load the frameworks that lie beside its `Developer` folder.
+        let with_frameworks = |folder: PathBuf| match folder.parent() {
+            Some(contents) if folder.ends_with("Contents/Developer") => contents.to_owned(),
+            _ => folder,
+        };
+        let named = PASSED_TO_BUILDS.iter().filter_map(env::var_os).map(PathBuf::from).map(with_frameworks);
         let linker = self
             .request
             .pin
@@ -146,21 +150,23 @@ impl Builder<'_> {
         self.toolchain.folders().into_iter().chain(named).chain(linker).chain(self.vendored.iter().cloned()).collect()
     }
 
-    /// The tree can be written, as a clone can. Its outline can't.
-    pub(super) fn reach(&self, source: Part) -> Reach {
+    /// A build can write its tree, as it can a clone.
+    pub(super) fn reach(&self, writes_tree: bool) -> Reach {
         let mut read = vec![Part::Config, Part::Crates, Part::Files, Part::Tools];
-        let mut write = vec![Part::Target, Part::Registry, Part::Git, Part::Temporary, Part::User];
-        if source == Part::Tree {
-            write.push(source);
-        } else {
-            read.push(source);
-        }
+        let mut write = vec![Part::Registry, Part::Git, Part::Temporary, Part::User];
+        if writes_tree { &mut write } else { &mut read }.push(Part::Tree);
         let mut reach = self.place.reach(&read, &write);
         reach.read.extend(self.machine_folders());
         reach
     }
 
-    pub(super) fn install_wrapper(&self, sccache: Option<PathBuf>) -> Result<()> {
+    pub(super) fn build_reach(&self) -> Result<Reach> {
+        let mut reach = self.reach(true);
+        reach.write.extend(self.own_sccache_folder()?);
+        Ok(reach)
+    }
+
+    pub(super) fn install_wrapper(&self, sccache: Option<wrapper::Sccache>) -> Result<()> {
         let build = &self.request.pin.build;
         let toolchain = &self.toolchain;
         // Upstream may ask for sccache on behalf of its own developers. Here the pin decides.

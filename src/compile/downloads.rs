@@ -48,12 +48,11 @@ impl Builder<'_> {
 
     /// It also has cargo unpack the crates, and compare each with its locked checksum.
     fn list_dependencies(&self) -> Result<String> {
-        let mut command = self.cargo_command("tree", Part::Tree)?;
+        let mut command = self.cargo_command("tree")?;
         command.args(["--edges=normal,build", "--prefix=depth", "--format={p}|{l}"]).args(self.selection());
         let said = tempfile::tempfile_in(self.place.real(Part::Temporary))?;
         // Upstream's wrapper runs here, and we are not done with the tree.
-        let mut reach = self.reach(Part::Outline);
-        reach.read.push(self.place.seen(Part::Tree));
+        let reach = self.reach(false);
         let mut running = self.request.sandbox.spawn(&command, &reach, Stdio::piped(), said.try_clone()?.into())?;
         let listed =
             input::read_limited(running.warden.stdout.take().expect("it is piped"), MAX_LISTING_BYTES, "cargo tree")?;

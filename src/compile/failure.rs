@@ -46,7 +46,7 @@ impl Builder<'_> {
         );
 
         // A full disk also keeps cargo's own words out of the log, and the compiler frees a little as it dies.
-        let disk = rustix::fs::statvfs(self.place.real(Part::Target));
+        let disk = rustix::fs::statvfs(self.place.real(Part::Tree));
         let is_nearly_full = disk.is_ok_and(|disk| disk.f_bavail * disk.f_frsize < NEARLY_FULL);
         if text.contains("No space left on device") || (is_nearly_full && !text.contains(" --> ")) {
             return error.with_code(Code::DiskFull);

@@ -1,6 +1,6 @@
 //! The key under which compiled outside packages are kept.
 
-use super::{Builder, Request, commands::PASSED_TO_BUILDS};
+use super::{Builder, Part, Request, commands::PASSED_TO_BUILDS};
 use crate::{Sha256, project::pin::Build};
 use serde_json::{Value, json};
 use std::env;
@@ -10,12 +10,12 @@ fn digest(key: &Value) -> Sha256 {
 }
 
 impl Builder<'_> {
-    /// All that the first pass can see, but for what cargo itself puts into the name of each unit.
+    /// All that shapes a package and is no file, but for what cargo itself puts into the name of each unit.
     pub(super) fn key(&self) -> Sha256 {
         let sandbox = self.request.sandbox;
         digest(&json!({
             "settings": self.settings_key(),
-            "machine": sandbox.stamp(&self.machine_folders()),
+            "folders": self.machine_folders(),
             "path": sandbox.search_path(),
             "variables": PASSED_TO_BUILDS.map(env::var_os),
         }))
@@ -23,7 +23,7 @@ impl Builder<'_> {
 
     /// The part of the key that is the same on every machine.
     pub(super) fn settings_key(&self) -> Sha256 {
-        let Request { pin, tree, .. } = self.request;
+        let Request { pin, .. } = self.request;
         // Every field is named, so that a new one does not compile until someone decides on it.
         let Build {
             workspace,
@@ -42,14 +42,12 @@ impl Builder<'_> {
             after: _,
             executables: _,
         } = &pin.build;
-        let files: Vec<_> = files
-            .iter()
-            .filter_map(|file| {
-                Some((file.name_for_build()?, file.sha256, &file.member, file.decompress, file.executable))
-            })
-            .collect();
-        let configs: Vec<_> =
-            self.config.files.iter().map(|file| tree.read(file.as_os_str().as_encoded_bytes()).ok()).collect();
+        let files: Vec<_> =
+            files.iter().filter_map(|file| Some((file.variable.as_ref()?, file.name_for_build()?))).collect();
+        // A patch only changes which packages there are.
+        let mut config = self.config.merged.clone();
+        config.retain(|key, _| !matches!(key, "patch" | "alias"));
+        let config = config.to_string().replace(&*self.place.real(Part::Tree).to_string_lossy(), "");
         digest(&json!({
             "installer": env!("CARGO_PKG_VERSION"),
             "toolchain": self.toolchain.version,
@@ -61,7 +59,7 @@ impl Builder<'_> {
             "env": env,
             "files": files,
             "grants": grants,
-            "configs": configs,
+            "config": config,
         }))
     }
 }

@@ -1,13 +1,14 @@
 //! From a patched tree to executables.
 //!
-//! Every build starts in an empty directory, and has two passes. The first compiles the packages from
-//! registries and git, in a sandbox that does not show the tree, so nothing in the tree can shape them.
-//! Only what that pass made is kept for later builds. The second pass compiles all that is left.
+//! A build is one `cargo build` in a fresh copy of the tree. Its target folder may start with what an earlier build
+//! made of outside packages, where all that they read is known to be the same.
 
+mod accounts;
 mod commands;
 mod downloads;
 mod failure;
 mod git_directory;
+mod kept;
 mod key;
 mod place;
 mod reuse;
@@ -99,9 +100,10 @@ impl<'a> Builder<'a> {
             pin.version,
             toolchain.field("release")
         ));
-        let place = Place::take(&pin.name, sandbox, fetcher.writer, fetcher.progress)?;
+        let mut place = Place::take(&pin.name, sandbox, fetcher.writer, fetcher.progress)?;
         let (inside, outside_links) = tree.split_off_outside_links();
         inside.write_to(&place.real(Part::Tree))?;
+        place.put_target_in(pin.build.workspace())?;
         git_directory::write(&place.real(Part::Tree), request.upstream, tree, fetcher)?;
         place_pinned_files(pin, fetcher, &place)?;
         let config = config::Upstream::read(&place.real(Part::Tree), pin.build.workspace())?;
@@ -114,8 +116,8 @@ impl<'a> Builder<'a> {
         if self.request.sandbox.is_on() {
             self.outside_links.write_to(&self.place.real(Part::Tree))?;
         }
-        let outside = self.build_outside_packages()?;
-        let Pass { executables, compiled, with_build_script, .. } = self.build_the_rest(outside)?;
+        self.place.clear_way_for_target()?;
+        let Pass { executables, compiled, with_build_script, .. } = self.run_cargo(&dependencies)?;
         let paths = self.in_pins_order(&executables)?;
         self.warn_of_overwritten_patches();
         Ok(Built {
@@ -128,15 +130,18 @@ impl<'a> Builder<'a> {
         })
     }
 
-    fn build_the_rest(&self, compiled: BTreeSet<String>) -> Result<Pass> {
-        let mut command = self.build_command(Part::Tree)?;
-        // Unconfined, the compilers can reach the caller's own server, with its remote storage.
-        let sccache = self.sccache()?.filter(|_| !self.request.sandbox.is_on());
-        if let Some(program) = &sccache {
-            sccache::use_callers_sccache(program, &mut command)?;
+    fn run_cargo(&self, dependencies: &str) -> Result<Pass> {
+        let mut command = self.build_command()?;
+        self.install_wrapper(self.use_sccache(&mut command, dependencies)?)?;
+        let reuse = self.restore()?;
+        let mut pass = self.compile(&command)?;
+        if let Some(reuse) = reuse {
+            let kept = self.keep(reuse, &pass);
+            // The build's own failure says more, also where a full disk is the cause of both.
+            if pass.failure.is_none() {
+                kept?;
+            }
         }
-        self.install_wrapper(sccache)?;
-        let mut pass = self.compile(&command, &self.reach(Part::Tree), "build", compiled)?;
         match pass.failure.take() {
             Some(failed) => Err(self.explain(failed, Code::BuildFailed)),
             None => Ok(pass),
@@ -167,7 +172,7 @@ impl<'a> Builder<'a> {
 
     /// Upstream's configuration can choose a target too, and cargo then names a folder after it.
     fn target_of(&self, executable: &Path) -> String {
-        let below = executable.strip_prefix(self.place.seen(Part::Target)).unwrap_or(Path::new(""));
+        let below = executable.strip_prefix(self.place.seen_target()).unwrap_or(Path::new(""));
         match below.iter().collect::<Vec<_>>()[..] {
             [triple, _profile, _name] => triple.to_string_lossy().into_owned(),
             _ => self.toolchain.field("host").to_owned(),

@@ -30,13 +30,12 @@ use std::{
 /// Every user can write here, it lies on disk, and its name has no space.
 const PARENT: &str = if cfg!(target_os = "macos") { "/private/var/tmp" } else { "/var/tmp" };
 
+const TARGET: &str = "target";
+
 /// The directory is cargo's home too, which ends cargo's search for a workspace above the tree.
 #[derive(Clone, Copy, PartialEq)]
 pub(crate) enum Part {
     Tree,
-    /// What cargo needs of the tree to plan the first pass.
-    Outline,
-    Target,
     /// The locked crates, as local registries.
     Crates,
     /// Where cargo unpacks them.
@@ -56,10 +55,8 @@ pub(crate) enum Part {
 }
 
 impl Part {
-    const DIRECTORIES: [Self; 12] = [
+    const DIRECTORIES: [Self; 10] = [
         Self::Tree,
-        Self::Outline,
-        Self::Target,
         Self::Crates,
         Self::Registry,
         Self::Git,
@@ -74,8 +71,7 @@ impl Part {
     pub(crate) fn name(self) -> &'static str {
         match self {
             Self::Tree => "src",
-            Self::Outline => "outline",
-            Self::Target => "target",
+
             Self::Crates => "crates",
             Self::Registry => "registry",
             Self::Git => "git",
@@ -92,6 +88,8 @@ impl Part {
 
 pub(crate) struct Place {
     paths: Moved,
+    /// Cargo's target folder, below the tree.
+    target: PathBuf,
     _keeper: Keeper,
 }
 
@@ -108,6 +106,7 @@ impl Place {
             let scratch = writer.scratch()?;
             Self {
                 paths: Moved { real: scratch.path().to_owned(), seen },
+                target: TARGET.into(),
                 _keeper: Keeper::InStore { _scratch: scratch },
             }
         } else {
@@ -118,6 +117,7 @@ impl Place {
             let janitor = Janitor::new(&seen, Some(lock))?;
             Self {
                 paths: Moved { real: fs_err::canonicalize(&seen)?, seen },
+                target: TARGET.into(),
                 _keeper: Keeper::Shared { _janitor: janitor },
             }
         };
@@ -140,6 +140,32 @@ impl Place {
         self.paths.real.join(part.name())
     }
 
+    /// For once the tree is there, and holds no link that leaves it.
+    pub(super) fn put_target_in(&mut self, workspace: &str) -> Result<()> {
+        let tree = self.real(Part::Tree);
+        let real = fs_err::canonicalize(tree.join(workspace))?;
+        self.target = real.strip_prefix(&tree).unwrap_or("".as_ref()).join(TARGET);
+        Ok(())
+    }
+
+    /// A link that upstream has checked in would lead the build's output astray.
+    pub(super) fn clear_way_for_target(&self) -> Result<()> {
+        let target = self.real_target();
+        if target.symlink_metadata().is_ok_and(|found| !found.is_dir()) {
+            fs_err::remove_file(target)?;
+        }
+        Ok(())
+    }
+
+    pub(super) fn seen_target(&self) -> PathBuf {
+        self.seen(Part::Tree).join(&self.target)
+    }
+
+    /// Upstream's code can put a link in its place.
+    pub(super) fn real_target(&self) -> PathBuf {
+        self.real(Part::Tree).join(&self.target)
+    }
+
     /// Only parts are ever writable, so nothing can put a link in the place of one.
     pub(super) fn reach(&self, read: &[Part], write: &[Part]) -> Reach {
         let seen = |parts: &[Part]| parts.iter().map(|part| self.seen(*part)).collect();
@@ -148,9 +174,8 @@ impl Place {
 
     /// Opens what cargo says that it made. A link could lead to a file that the sandbox hid.
     pub(super) fn open_output(&self, seen: &Path) -> Result<File> {
-        let target = self.real(Part::Target);
-        let real =
-            seen.strip_prefix(self.seen(Part::Target)).ok().and_then(|below| target.join(below).canonicalize().ok());
+        let target = self.real_target();
+        let real = seen.strip_prefix(self.seen_target()).ok().and_then(|below| target.join(below).canonicalize().ok());
         let Some(real) = real.filter(|real| real.starts_with(&target)) else {
             fail!(PathUnsafe, "the build's executable {} is not a file in its target directory", seen.display());
         };

@@ -1,10 +1,13 @@
 //! Runs cargo's long commands: progress to the terminal, everything else to a log.
 
-use super::{Builder, Part, failure::Failure, units, units::Units};
+use super::{Builder, failure::Failure, units, units::Units};
 use crate::{
     Code, Result,
     base::{input::MIB, progress::Progress},
-    outside::sandbox::Reach,
+    outside::sandbox::{
+        Reach,
+        watch::{Report, Watch},
+    },
     store::Cache,
 };
 use cargo_metadata::Message;
@@ -24,10 +27,11 @@ pub(super) struct Pass {
     pub(super) executables: HashMap<String, PathBuf>,
     /// What cargo finished, or found finished.
     pub(super) units: Units,
-    /// The crates that this pass and those before it compiled.
     pub(super) compiled: BTreeSet<String>,
     pub(super) with_build_script: BTreeSet<String>,
     pub(super) failure: Option<Failure>,
+    /// `None` where it could not be traced.
+    pub(super) report: Option<Report>,
 }
 
 impl Pass {
@@ -65,27 +69,21 @@ enum Line {
 }
 
 impl Builder<'_> {
-    /// `compiled` holds the crates of earlier passes.
-    pub(super) fn compile(
-        &self,
-        command: &Command,
-        reach: &Reach,
-        what: &str,
-        compiled: BTreeSet<String>,
-    ) -> Result<Pass> {
-        let mut pass = Pass { compiled, ..Pass::default() };
-        let failure = self.run_logged(command, reach, what, |line| {
-            let Ok(message) = serde_json::from_slice(line) else { return Line::ForTheLog };
-            pass.note(message, self.request.fetcher.progress);
-            Line::Consumed
-        })?;
-        Ok(Pass { failure, ..pass })
+    pub(super) fn compile(&self, command: &Command) -> Result<Pass> {
+        let mut pass = Pass::default();
+        let (failure, report) =
+            self.run_logged(command, &self.build_reach()?, Some(self.watch()?), "build", |line| {
+                let Ok(message) = serde_json::from_slice(line) else { return Line::ForTheLog };
+                pass.note(message, self.request.fetcher.progress);
+                Line::Consumed
+            })?;
+        Ok(Pass { failure, report, ..pass })
     }
 
     /// How many tests passed. It fails if any did not.
     pub(crate) fn test(&self, args: &[String]) -> Result<u32> {
-        let mut command = self.compiling_command("test", Part::Tree)?;
-        let mut reach = self.reach(Part::Tree);
+        let mut command = self.compiling_command("test")?;
+        let mut reach = self.reach(true);
         if let Some((program, target)) = self.request.runner.first().zip(self.request.target) {
             command.arg("--config").arg(format!(
                 "target.{:?}.runner={}",
@@ -96,7 +94,7 @@ impl Builder<'_> {
         }
         command.args(args);
         let mut passed = 0;
-        let failure = self.run_logged(&command, &reach, "test", |line| {
+        let (failure, _) = self.run_logged(&command, &reach, None, "test", |line| {
             let summary = line.strip_prefix(b"test result: ok. ");
             passed +=
                 summary.and_then(|rest| str::from_utf8(rest).ok()?.split(' ').next()?.parse::<u32>().ok()).unwrap_or(0);
@@ -112,9 +110,10 @@ impl Builder<'_> {
         &self,
         command: &Command,
         reach: &Reach,
+        watch: Option<Watch>,
         what: &str,
         mut consume: impl FnMut(&[u8]) -> Line,
-    ) -> Result<Option<Failure>> {
+    ) -> Result<(Option<Failure>, Option<Report>)> {
         let pin = self.request.pin;
         let fetcher = self.request.fetcher;
         let log_path =
@@ -123,7 +122,9 @@ impl Builder<'_> {
         fetcher.progress.activity("compiling");
         // The sandbox gets a pipe, and never a file of the store.
         let (output, writer) = io::pipe()?;
-        let mut running = self.request.sandbox.spawn(command, reach, writer.try_clone()?.into(), writer.into())?;
+        let mut running =
+            self.request.sandbox.spawn_watched(command, reach, watch, writer.try_clone()?.into(), writer.into())?;
+        let report = running.collect_report()?;
         let mut output = BufReader::new(output);
         let mut line = Vec::new();
         while (&mut output).take(MAX_LINE_BYTES).read_until(b'\n', &mut line)? > 0 {
@@ -133,6 +134,6 @@ impl Builder<'_> {
             line.clear();
         }
         let status = running.warden.wait()?;
-        Ok((!status.success()).then(|| Failure { what: what.into(), status, log_path }))
+        Ok(((!status.success()).then(|| Failure { what: what.into(), status, log_path }), report.join().ok().flatten()))
     }
 }

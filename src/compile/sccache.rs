@@ -1,6 +1,6 @@
-//! sccache: a server of our own inside the first pass's sandbox, or the caller's where there is no sandbox.
+//! sccache: a server of our own inside the build's sandbox, or the caller's where there is no sandbox.
 
-use super::{Builder, Part};
+use super::{Builder, Part, wrapper::Sccache};
 use crate::{Code, Error, Result, outside::process};
 use std::{
     env,
@@ -8,9 +8,34 @@ use std::{
     process::Command,
 };
 
+fn named(variable: &str) -> Option<PathBuf> {
+    env::var_os(variable).filter(|path| !path.is_empty()).map(PathBuf::from)
+}
+
 impl Builder<'_> {
+    /// Points cargo at a server. `dependencies` is the listing of `cargo tree`.
+    pub(super) fn use_sccache(&self, cargo: &mut Command, dependencies: &str) -> Result<Option<Sccache>> {
+        let Some(program) = self.sccache()? else { return Ok(None) };
+        match self.own_sccache_folder()? {
+            // A server compiles whatever it is sent, so the build starts one inside its sandbox.
+            Some(cache) => {
+                cargo
+                    .env("SCCACHE_DIR", &cache)
+                    .env("SCCACHE_SERVER_UDS", self.place.seen(Part::Temporary).join("sccache"));
+                cargo.envs(named("SCCACHE_CACHE_SIZE").map(|size| ("SCCACHE_CACHE_SIZE", size)));
+            }
+            None => use_callers_sccache(&program, cargo)?,
+        }
+        let macro_named = |line: &str| {
+            let (package, _) = line.split_once(" (proc-macro)")?;
+            Some(package.trim_start_matches(|c: char| c.is_ascii_digit()).replacen(" v", "@", 1))
+        };
+        let users_of_macros = self.lockfile.with_dependents(dependencies.lines().filter_map(macro_named).collect());
+        Ok(Some(Sccache { program, users_of_macros }))
+    }
+
     /// The program, if the pin asks for it and the build may use a cache.
-    pub(super) fn sccache(&self) -> Result<Option<PathBuf>> {
+    fn sccache(&self) -> Result<Option<PathBuf>> {
         if !self.request.pin.build.sccache || self.request.from_nothing {
             return Ok(None);
         }
@@ -18,24 +43,23 @@ impl Builder<'_> {
         which::which("sccache").map(Some).map_err(missing)
     }
 
-    /// A server compiles whatever it is sent, so the first pass starts one inside its sandbox. Gives its cache.
-    pub(super) fn use_own_sccache(&self, cargo: &mut Command) -> Result<PathBuf> {
-        let named = |name: &str| env::var_os(name).filter(|path| !path.is_empty()).map(PathBuf::from);
+    /// `None` unless a server runs in the sandbox.
+    pub(super) fn own_sccache_folder(&self) -> Result<Option<PathBuf>> {
+        if self.sccache()?.is_none() || !self.request.sandbox.is_on() {
+            return Ok(None);
+        }
         let user_caches = named("XDG_CACHE_HOME").or_else(|| Some(env::home_dir()?.join(".cache")));
         let callers = named("SCCACHE_DIR").or(user_caches.map(|caches| caches.join("sccache")));
         // The caller's other projects are none of upstream's business.
         let name = format!("gateway-install/{}@{:.16}", self.request.pin.name, self.settings_key());
         let cache = callers.unwrap_or_else(env::temp_dir).join(name);
         fs_err::create_dir_all(&cache)?;
-        let cache = fs_err::canonicalize(cache)?;
-        cargo.env("SCCACHE_DIR", &cache).env("SCCACHE_SERVER_UDS", self.place.seen(Part::Temporary).join("sccache"));
-        cargo.envs(named("SCCACHE_CACHE_SIZE").map(|size| ("SCCACHE_CACHE_SIZE", size)));
-        Ok(cache)
+        Ok(Some(fs_err::canonicalize(cache)?))
     }
 }
 
 /// The server gets the caller's variables, with its storage's secrets. Build scripts get only its address.
-pub(super) fn use_callers_sccache(program: &Path, cargo: &mut Command) -> Result<()> {
+fn use_callers_sccache(program: &Path, cargo: &mut Command) -> Result<()> {
     process::output(Command::new(program).arg("--start-server"), b"")?;
     cargo.envs(
         ["SCCACHE_SERVER_PORT", "SCCACHE_SERVER_UDS"].into_iter().filter_map(|name| Some((name, env::var_os(name)?))),

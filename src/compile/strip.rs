@@ -39,8 +39,8 @@ impl Builder<'_> {
     /// What cargo puts beside an executable under `split-debuginfo = "packed"`.
     fn packed_debug_files(&self, output: &Path) -> Vec<(&'static str, std::fs::File)> {
         let folder = output.with_added_extension("dSYM").join("Contents/Resources/DWARF");
-        let below = folder.strip_prefix(self.place.seen(Part::Target)).unwrap_or(&folder);
-        let in_bundle = std::fs::read_dir(self.place.real(Part::Target).join(below)).into_iter().flatten().flatten();
+        let below = folder.strip_prefix(self.place.seen_target()).unwrap_or(&folder);
+        let in_bundle = std::fs::read_dir(self.place.real_target().join(below)).into_iter().flatten().flatten();
         let candidates = in_bundle.take(1).map(|entry| ("dwarf", folder.join(entry.file_name())));
         let candidates = candidates.chain([("dwp", output.with_added_extension("dwp"))]);
         candidates.filter_map(|(ending, path)| Some((ending, self.place.open_output(&path).ok()?))).collect()

@@ -1,12 +1,13 @@
 //! Stands between cargo and rustc. This program is linked into the build directory under another name.
 //!
 //! `RUSTFLAGS` would replace upstream's own flags, so the pin's are added here. Paths get short names
-//! that say nothing of the machine. And the first pass of a build is kept from the tree's own packages.
+//! that say nothing of the machine.
 
 use super::Part;
 use crate::{Result, base::files};
 use serde::{Deserialize, Serialize};
 use std::{
+    collections::HashSet,
     env,
     ffi::{OsStr, OsString},
     io,
@@ -23,13 +24,20 @@ const SETTINGS: &str = "settings.json";
 pub(super) struct Settings {
     /// Upstream's own wrapper.
     pub(super) inner: Option<PathBuf>,
-    /// It serves only outside packages, since it can't know every file that a macro reads.
-    pub(super) sccache: Option<PathBuf>,
+    pub(super) sccache: Option<Sccache>,
     pub(super) rustflags: Vec<String>,
     /// With a target, cargo keeps flags away from build scripts and macros.
     pub(super) has_target: bool,
     /// Where the standard library's source is if it is installed, and its name if it is not.
     pub(super) standard_library: (PathBuf, String),
+}
+
+/// It serves only outside packages that use no macro, since it can't know every file that a macro reads.
+#[derive(Serialize, Deserialize)]
+pub(super) struct Sccache {
+    pub(super) program: PathBuf,
+    /// Each as `name@version`.
+    pub(super) users_of_macros: HashSet<String>,
 }
 
 pub(super) fn install(tools: &Path, settings: &Settings) -> Result<()> {
@@ -54,10 +62,6 @@ fn compiler() -> io::Result<Command> {
     let settings: Settings = serde_json::from_slice(&fs_err::read(called.with_file_name(SETTINGS))?)?;
     let package = env::var_os("CARGO_MANIFEST_DIR").map(PathBuf::from);
     let lies_in = |part: Part| package.as_ref().is_some_and(|folder| folder.starts_with(root.join(part.name())));
-    if lies_in(Part::Outline) {
-        // Cargo then skips all that depends on this package too.
-        return Err(io::Error::other("this package comes from the tree, and waits for the second pass"));
-    }
     let outside_package = package.as_deref().filter(|_| !lies_in(Part::Tree));
 
     if args.iter().any(|arg| arg == "--crate-name") {
@@ -75,11 +79,21 @@ fn compiler() -> io::Result<Command> {
         let remaps = [settings.standard_library].into_iter().chain(remaps(root, outside_package));
         args.splice(first_remap..first_remap, remaps.map(remap_flag));
     }
-    let sccache = settings.sccache.filter(|_| outside_package.is_some());
+    // A native library may go into the output, and the server would read it unseen.
+    let has_native_folder =
+        args.windows(2).any(|pair| pair[0] == "-L" && !pair[1].as_bytes().starts_with(b"dependency="));
+    let is_served = |sccache: &Sccache| {
+        outside_package.is_some() && !has_native_folder && !sccache.users_of_macros.contains(&package_name("@"))
+    };
+    let sccache = settings.sccache.filter(is_served).map(|sccache| sccache.program);
     let mut words = settings.inner.or(sccache).map(OsString::from).into_iter().chain(args);
     let mut command = Command::new(words.next().ok_or_else(|| io::Error::other("it was given no compiler"))?);
     command.args(words);
     Ok(command)
+}
+
+fn package_name(before_version: &str) -> String {
+    ["CARGO_PKG_NAME", "CARGO_PKG_VERSION"].map(|name| env::var(name).unwrap_or_default()).join(before_version)
 }
 
 fn remap_flag((from, to): (PathBuf, String)) -> OsString {
@@ -88,7 +102,7 @@ fn remap_flag((from, to): (PathBuf, String)) -> OsString {
 
 /// From general to particular, because the last match wins.
 fn remaps(root: &Path, outside_package: Option<&Path>) -> Vec<(PathBuf, String)> {
-    let name = ["CARGO_PKG_NAME", "CARGO_PKG_VERSION"].map(|name| env::var(name).unwrap_or_default()).join("-");
+    let name = package_name("-");
     let mut remaps = vec![(root.to_owned(), "/build".to_owned())];
     if let Some(folder) = outside_package {
         remaps.push((folder.to_owned(), format!("/deps/{name}")));

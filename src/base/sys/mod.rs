@@ -3,6 +3,8 @@
 mod process;
 #[cfg(all(feature = "cli", target_os = "linux"))]
 pub(crate) mod sandbox;
+#[cfg(all(feature = "cli", target_os = "linux"))]
+pub(crate) mod trace;
 
 use std::{fs::File, io};
 

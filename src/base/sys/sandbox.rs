@@ -60,7 +60,8 @@ impl Listener {
     /// Puts this thread, and what it starts, under `filter`.
     pub(crate) fn install(filter: &[seccompiler::sock_filter]) -> io::Result<Self> {
         let program = libc::sock_fprog { len: filter.len() as u16, filter: filter.as_ptr().cast_mut().cast() };
-        let flags = libc::SECCOMP_FILTER_FLAG_NEW_LISTENER;
+        // A call that the broker has begun to make is not interrupted, and so not made twice.
+        let flags = libc::SECCOMP_FILTER_FLAG_NEW_LISTENER | libc::SECCOMP_FILTER_FLAG_WAIT_KILLABLE_RECV;
         // SAFETY: both crates lay an instruction out as the kernel does, and the kernel only copies them.
         let number =
             checked(unsafe { libc::syscall(libc::SYS_seccomp, libc::SECCOMP_SET_MODE_FILTER, flags, &program) })?;

@@ -68,8 +68,6 @@ pub(crate) struct Upstream {
     pub(crate) files: Vec<PathBuf>,
     /// All of them as one, with the paths of sources made absolute.
     pub(crate) merged: Table,
-    /// Whether a setting could show a file of the tree to a package from outside it.
-    pub(crate) exposes_tree: bool,
     /// The program around rustc: a name, or a path in the tree if it holds a slash.
     pub(crate) wrapper: Option<String>,
 }
@@ -87,10 +85,6 @@ impl Upstream {
                 let program = if is_in_tree { format!("./{folder}/{program}") } else { program.to_owned() };
                 upstream.wrapper = Some(program).filter(|program| !program.is_empty());
             }
-            // `[patch]` makes a package one of the tree's own, and `[alias]` has no part in a build.
-            let mut reaching_packages = own.iter().filter(|(key, _)| !matches!(key.as_str(), "patch" | "alias"));
-            upstream.exposes_tree |=
-                reaching_packages.any(|(key, value)| key == "include" || names_a_path(key, value, &base));
             merge(&mut upstream.merged, own, &base);
             upstream.files.push(file.strip_prefix(tree).expect("it lies in the tree").to_owned());
         }
@@ -99,21 +93,6 @@ impl Upstream {
 
     pub(crate) fn chooses_target(&self) -> bool {
         self.merged.get("build").is_some_and(|build| build.get("target").is_some())
-    }
-}
-
-/// Whether cargo could make a path below `base` of this setting.
-fn names_a_path(key: &str, value: &Value, base: &Path) -> bool {
-    match value {
-        Value::Table(table) => table.iter().any(|(key, value)| names_a_path(key, value, base)),
-        Value::Array(values) => values.iter().any(|value| names_a_path(key, value, base)),
-        Value::Boolean(is_set) => key == "relative" && *is_set,
-        Value::String(text) => {
-            let is_path = |word: &&str| word.contains('/') || word.ends_with(".json") || key == "rustc-link-search";
-            let mut paths = text.split([' ', '=']).chain([text.as_str()]).filter(is_path).map(|word| base.join(word));
-            paths.any(|path| path.starts_with(base) && path.exists())
-        }
-        _ => false,
     }
 }
 

@@ -41,6 +41,14 @@ pub(super) const ATTRIBUTE_CALLS: [c_long; 9] = [
     FILE_SETATTR,
 ];
 
+/// Each with the place of its mode.
+const ACCESS_CALLS: &[(c_long, u8)] = &[
+    (libc::SYS_faccessat, 2),
+    (libc::SYS_faccessat2, 2),
+    #[cfg(target_arch = "x86_64")]
+    (libc::SYS_access, 1),
+];
+
 /// The broker judges the first of these. The rest are other ways to the same ends, which it refuses.
 const OTHER_CALLS: &[c_long] = &[
     libc::SYS_socket,
@@ -86,24 +94,35 @@ pub(super) fn deny_network() -> io::Result<()> {
 }
 
 fn refuse(calls: BTreeMap<c_long, Vec<SeccompRule>>, errno: i32) -> io::Result<()> {
-    seccompiler::apply_filter(&compile(calls, libc::SECCOMP_RET_ERRNO | errno as u32)?).map_err(io::Error::other)
+    apply(calls, libc::SECCOMP_RET_ERRNO | errno as u32)
+}
+
+pub(super) fn apply(calls: BTreeMap<c_long, Vec<SeccompRule>>, verdict: u32) -> io::Result<()> {
+    seccompiler::apply_filter(&compile(calls, verdict)?).map_err(io::Error::other)
+}
+
+fn always_for_broker() -> impl Iterator<Item = &'static c_long> {
+    OTHER_CALLS.iter().chain(OWNER_CALLS).chain(&ATTRIBUTE_CALLS).chain(&KEYRINGS)
+}
+
+/// Without the broker no signal could interrupt such a call, so programs do not expect that.
+pub(super) fn waits_only_for_the_broker(call: c_long) -> bool {
+    always_for_broker().any(|known| *known == call) || ACCESS_CALLS.iter().any(|(known, _)| *known == call)
 }
 
 /// Hands the broker every call that could reach past Landlock.
 pub(super) fn for_broker(allows_network: bool) -> io::Result<BpfProgram> {
-    let always = OTHER_CALLS.iter().chain(OWNER_CALLS).chain(&ATTRIBUTE_CALLS).chain(&KEYRINGS);
-    let mut calls: BTreeMap<c_long, Vec<SeccompRule>> = always.map(|call| (*call, Vec::new())).collect();
+    let mut calls: BTreeMap<c_long, Vec<SeccompRule>> = always_for_broker().map(|call| (*call, Vec::new())).collect();
     // Older Landlock lets a file be emptied by opening it for reading.
     let empties_a_read_only_file =
         |argument| flags(argument, libc::O_TRUNC | libc::O_ACCMODE, libc::O_TRUNC | libc::O_RDONLY);
     calls.insert(libc::SYS_openat, empties_a_read_only_file(2)?);
     #[cfg(target_arch = "x86_64")]
     calls.insert(libc::SYS_open, empties_a_read_only_file(1)?);
-    let asks_to_read = |argument| flags(argument, libc::R_OK, libc::R_OK);
-    calls.insert(libc::SYS_faccessat, asks_to_read(2)?);
-    calls.insert(libc::SYS_faccessat2, asks_to_read(2)?);
-    #[cfg(target_arch = "x86_64")]
-    calls.insert(libc::SYS_access, asks_to_read(1)?);
+    for (call, argument) in ACCESS_CALLS {
+        calls.insert(*call, flags(*argument, libc::R_OK, libc::R_OK)?);
+    }
+    calls.insert(libc::SYS_ioctl, flags(1, -1, libc::TIOCGPTPEER as i32)?);
     if !allows_network {
         calls.insert(libc::SYS_connect, Vec::new());
         // With this flag, sending connects.
@@ -115,7 +134,7 @@ pub(super) fn for_broker(allows_network: bool) -> io::Result<BpfProgram> {
 }
 
 /// The rule that an argument's bits under `mask` are `value`.
-fn flags(argument: u8, mask: i32, value: i32) -> io::Result<Vec<SeccompRule>> {
+pub(super) fn flags(argument: u8, mask: i32, value: i32) -> io::Result<Vec<SeccompRule>> {
     let condition =
         SeccompCondition::new(argument, SeccompCmpArgLen::Dword, SeccompCmpOp::MaskedEq(mask as u64), value as u64);
     Ok(vec![condition.and_then(|condition| SeccompRule::new(vec![condition])).map_err(io::Error::other)?])

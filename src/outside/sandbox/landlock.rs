@@ -1,23 +1,31 @@
 //! Confinement where namespaces are denied. Landlock guards the files' content, and a seccomp filter
 //! hands what Landlock can't judge to the [broker](super::broker).
 
-use super::{Job, broker::Broker, filter, view::DEVICES};
+use super::{Job, broker::Broker, filter, tracer::Ledger, view::DEVICES};
 use crate::base::sys::sandbox::Listener;
 use landlock::{
     ABI, Access, AccessFs, CompatLevel, Compatible, Ruleset, RulesetAttr, RulesetCreated, RulesetCreatedAttr,
     RulesetError, Scope, path_beneath_rules,
 };
-use std::{io, thread};
+use std::{
+    io,
+    sync::{Arc, Mutex},
+    thread,
+};
 
 /// Before this version a file can't be moved between directories, which cargo needs.
 const OLDEST: ABI = ABI::V2;
 const NEWEST: ABI = ABI::V6;
 
 /// Calls `start` on a thread that is confined, as are the processes that it starts. The broker stays outside.
-pub(super) fn confine<T: Send>(job: &Job, start: impl FnOnce() -> io::Result<T> + Send) -> io::Result<T> {
+pub(super) fn confine<T: Send>(
+    job: &Job,
+    ledger: Arc<Mutex<Ledger>>,
+    start: impl FnOnce() -> io::Result<T> + Send,
+) -> io::Result<T> {
     let rules = rules(job).map_err(io::Error::other)?;
     let filter = filter::for_broker(job.network)?;
-    let broker = Broker::new(job);
+    let broker = Broker::new(job, ledger);
     filter::drop_privileges()?;
     let (send_listener, listener) = std::sync::mpsc::channel();
     thread::Builder::new().spawn(move || listener.recv().map(|listener| broker.serve(&listener)))?;
@@ -57,5 +65,6 @@ fn rules(job: &Job) -> Result<RulesetCreated, RulesetError> {
         .add_rules(path_beneath_rules(["/proc"], AccessFs::from_read(NEWEST)))?
         .add_rules(path_beneath_rules(&job.reach.read, AccessFs::from_read(NEWEST)))?
         .add_rules(path_beneath_rules(DEVICES, AccessFs::ReadFile | AccessFs::WriteFile | AccessFs::Truncate))?
+        .add_rules(path_beneath_rules(["/dev/ptmx"], AccessFs::from_file(NEWEST)))?
         .add_rules(path_beneath_rules(&job.reach.write, everything))
 }

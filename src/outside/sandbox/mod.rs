@@ -13,24 +13,35 @@ mod landlock;
 mod namespaces;
 #[cfg(any(test, not(target_os = "linux")))]
 mod seatbelt;
+#[cfg(target_os = "linux")]
+mod thread;
+#[cfg(target_os = "linux")]
+pub(crate) mod tracer;
 pub(crate) mod trial;
 mod view;
 pub(crate) mod warden;
+pub(crate) mod watch;
 
 pub(crate) use view::Private;
 
 use super::{process, redact};
-use crate::{Code, Error, Result, Sha256};
+use crate::{Code, Error, Result};
 use serde::{Deserialize, Serialize};
 use std::{
     env,
     ffi::OsString,
-    io::{self, Write},
-    os::unix::process::CommandExt,
+    io::{self, BufReader, Write},
+    net::Shutdown,
+    os::{
+        fd::OwnedFd,
+        unix::{net::UnixStream, process::CommandExt},
+    },
     path::{Path, PathBuf},
-    process::{Child, ChildStdin, Command, ExitStatus, Stdio},
+    process::{Child, Command, ExitStatus, Stdio},
+    thread::JoinHandle,
 };
 use view::View;
+use watch::{Answer, Report, Watch};
 
 /// The remedy for whatever the sandbox denies.
 pub(crate) const REMEDY: &str = "Upstream's code has no network, and reads only its tree, the toolchain and the system. \
@@ -96,6 +107,9 @@ struct Job {
     directory: PathBuf,
     /// A trial has rules of its own, in place of a mechanism.
     trial: Option<trial::Rules>,
+    watch: Option<Watch>,
+    /// This program, by a path that also holds inside.
+    installer: PathBuf,
 }
 
 pub(crate) struct Sandbox {
@@ -115,7 +129,7 @@ impl Sandbox {
             if status.success() {
                 let mut view = View::new(private, &grants.read)?;
                 if grants.network {
-                    view.add_unstamped(CERTIFICATE_VARIABLES.iter().filter_map(env::var_os).map(PathBuf::from));
+                    view.add_unsearched(CERTIFICATE_VARIABLES.iter().filter_map(env::var_os).map(PathBuf::from));
                 }
                 let mut sandbox =
                     Self { mechanism: Some(mechanism), view, network: grants.network, covered: Vec::new() };
@@ -174,14 +188,28 @@ impl Sandbox {
         }
     }
 
-    /// A digest that changes with any of the machine's files that commands can read, or any below `more`.
-    pub(crate) fn stamp(&self, more: &[PathBuf]) -> Sha256 {
-        self.view.stamp(more)
-    }
-
     /// Starts `command` with no variables but PATH and those that were set on it, and with no input.
     pub(crate) fn spawn(&self, command: &Command, reach: &Reach, stdout: Stdio, stderr: Stdio) -> Result<Confined> {
         start(&self.job(command, reach)?, stdout, stderr)
+    }
+
+    /// [`spawn`](Self::spawn), for a caller that [collects a report](Confined::collect_report).
+    pub(crate) fn spawn_watched(
+        &self,
+        command: &Command,
+        reach: &Reach,
+        watch: Option<Watch>,
+        stdout: Stdio,
+        stderr: Stdio,
+    ) -> Result<Confined> {
+        start(&Job { watch: watch.filter(|_| self.is_on()), ..self.job(command, reach)? }, stdout, stderr)
+    }
+
+    /// The answers that a command with that reach would get. There are none if that could not be found out.
+    pub(crate) fn ask(&self, watch: Watch, reach: &Reach) -> Result<Vec<Answer>> {
+        let job = Job { watch: Some(watch), words: Vec::new(), ..self.job(&Command::new(""), reach)? };
+        let confined = start(&job, Stdio::null(), Stdio::null())?;
+        Ok(confined.collect_report()?.join().ok().flatten().unwrap_or_default().answers)
     }
 
     /// Runs `command` to its end, and gives the last of what it said.
@@ -212,6 +240,8 @@ impl Sandbox {
             env: variables,
             directory: command.get_current_dir().unwrap_or("/".as_ref()).to_owned(),
             trial: None,
+            watch: None,
+            installer: env::current_exe()?,
         })
     }
 }
@@ -223,13 +253,21 @@ fn without_login(variable: &str, value: String) -> String {
 /// A running command. Dropping this ends it, with all that it started.
 pub(crate) struct Confined {
     pub(crate) warden: Child,
-    /// The warden ends the command when this closes, as it does however this process ends.
-    lifeline: Option<ChildStdin>,
+    /// The warden ends the command when this closes, as it does however this process ends. Its report comes back on it.
+    lifeline: UnixStream,
+}
+
+impl Confined {
+    /// It ends with the warden, and gives `None` if that had no report.
+    pub(crate) fn collect_report(&self) -> io::Result<JoinHandle<Option<Report>>> {
+        let line = BufReader::new(self.lifeline.try_clone()?);
+        std::thread::Builder::new().spawn(move || serde_json::from_reader(line).ok())
+    }
 }
 
 impl Drop for Confined {
     fn drop(&mut self) {
-        drop(self.lifeline.take());
+        _ = self.lifeline.shutdown(Shutdown::Both);
         _ = self.warden.wait();
     }
 }
@@ -237,12 +275,13 @@ impl Drop for Confined {
 fn start(job: &Job, stdout: Stdio, stderr: Stdio) -> Result<Confined> {
     let line = serde_json::to_string(job).map_err(io::Error::from)? + "\n";
     let mut command = Command::new(env::current_exe()?);
-    command.arg0(warden::NAME).env_clear().current_dir("/").stdin(Stdio::piped()).stdout(stdout).stderr(stderr);
-    let mut warden = process::spawn(&mut command)?;
-    let mut lifeline = warden.stdin.take().expect("it is piped");
+    let (mut lifeline, far_end) = UnixStream::pair()?;
+    command.arg0(warden::NAME).env_clear().current_dir("/").stdin(OwnedFd::from(far_end)).stdout(stdout).stderr(stderr);
+    let warden = process::spawn(&mut command)?;
+    drop(command);
     // A warden that does not read its job has failed, and says why itself.
     _ = lifeline.write_all(line.as_bytes());
-    Ok(Confined { warden, lifeline: Some(lifeline) })
+    Ok(Confined { warden, lifeline })
 }
 
 fn capture(job: &Job) -> Result<(ExitStatus, Vec<u8>)> {

@@ -129,7 +129,7 @@ fn start_and_wait(job: &Job, rules: &Rules, launcher: &[OsString]) -> io::Result
         }
         Err(error) => return error.raw_os_error().map(Fate::NotStarted).ok_or(error),
     };
-    let status = warden::supervise(&child, supervisor)?;
+    let status = warden::supervise(&child, supervisor, warden::wait_for)?;
     Ok(match status.terminating_signal() {
         Some(signal) => Fate::Signalled(signal),
         None => Fate::Exited(status.exit_status().unwrap_or_default()),

@@ -1,7 +1,7 @@
 //! What of this machine a confined command may read: the system, and the tools on PATH.
 
 use crate::{
-    Result, Sha256,
+    Result,
     base::{error::fail, files},
 };
 use std::{
@@ -49,8 +49,8 @@ const SETTINGS: [&str; 16] = [
     "terminfo",
 ];
 
-/// These change by themselves or never change in place, so they are no part of the stamp.
-const UNSTAMPED: [&str; 20] = [
+/// These are shown as they are named, and never searched.
+const UNSEARCHED: [&str; 20] = [
     "/etc/group",
     "/etc/hosts",
     "/etc/nsswitch.conf",
@@ -85,7 +85,7 @@ const NOT_SYSTEM: [&str; 7] = [
 ];
 
 /// What a tool in `PREFIX/bin` loads from `PREFIX`.
-const BESIDE_BIN: [&str; 6] = ["lib", "lib32", "lib64", "libexec", "include", "share"];
+const BESIDE_BIN: [&str; 7] = ["lib", "lib32", "lib64", "libexec", "include", "share", "pyvenv.cfg"];
 
 /// No compiler reads these, and they are most of a system's files.
 const PROSE: [&str; 5] = ["share/doc", "share/info", "share/locale", "share/man", "__pycache__"];
@@ -139,15 +139,15 @@ impl Private {
 pub(super) struct View {
     private: Private,
     search_path: Vec<PathBuf>,
-    stamped: BTreeSet<PathBuf>,
-    unstamped: Vec<PathBuf>,
+    shown: BTreeSet<PathBuf>,
+    unsearched: Vec<PathBuf>,
 }
 
 impl View {
     /// `granted` is what the pin adds.
     pub(super) fn new(private: &Private, granted: &[String]) -> Result<Self> {
         let mut view =
-            Self { private: private.clone(), unstamped: UNSTAMPED.map(PathBuf::from).into(), ..Self::default() };
+            Self { private: private.clone(), unsearched: UNSEARCHED.map(PathBuf::from).into(), ..Self::default() };
         let is_setting =
             |path: &PathBuf| SETTINGS.iter().any(|start| path.to_string_lossy().starts_with(&format!("/etc/{start}")));
         view.show(SYSTEM.map(PathBuf::from).into_iter().flat_map(|folder| private.cut_from(folder)));
@@ -196,7 +196,7 @@ impl View {
     }
 
     fn shows(&self, real: &Path) -> bool {
-        real.ancestors().any(|folder| self.stamped.contains(folder))
+        real.ancestors().any(|folder| self.shown.contains(folder))
     }
 
     fn show(&mut self, paths: impl IntoIterator<Item = PathBuf>) {
@@ -205,7 +205,7 @@ impl View {
             // The path as it is spelt brings the links that lead there.
             let is_new = !self.shows(&real) || !self.shows(&path);
             if is_new && path.to_str().is_some() && real.to_str().is_some() {
-                self.stamped.extend([path, real]);
+                self.shown.extend([path, real]);
             }
         }
     }
@@ -240,8 +240,8 @@ impl View {
         paths
     }
 
-    pub(super) fn add_unstamped(&mut self, paths: impl Iterator<Item = PathBuf>) {
-        self.unstamped.extend(paths);
+    pub(super) fn add_unsearched(&mut self, paths: impl Iterator<Item = PathBuf>) {
+        self.unsearched.extend(paths);
     }
 
     pub(super) fn search_path(&self) -> &[PathBuf] {
@@ -249,7 +249,7 @@ impl View {
     }
 
     pub(super) fn readable(&self) -> impl Iterator<Item = &PathBuf> {
-        self.stamped.iter().chain(&self.unstamped)
+        self.shown.iter().chain(&self.unsearched)
     }
 
     /// The Unix sockets in `more`, and in the shown folders that are not the system's. Walking those takes too long.
@@ -263,14 +263,10 @@ impl View {
         special.map(walkdir::DirEntry::into_path).filter(is_socket).collect()
     }
 
-    pub(super) fn stamp(&self, more: &[PathBuf]) -> Sha256 {
-        files::stamp(self.outermost(more).iter().map(PathBuf::as_path), is_prose)
-    }
-
-    /// Of the stamped paths and `more`, those that lie in no other.
+    /// Of the shown paths and `more`, those that lie in no other.
     fn outermost(&self, more: &[PathBuf]) -> Vec<PathBuf> {
         let more = more.iter().filter_map(|path| path.canonicalize().ok());
-        let all: BTreeSet<PathBuf> = self.stamped.iter().cloned().chain(more).collect();
+        let all: BTreeSet<PathBuf> = self.shown.iter().cloned().chain(more).collect();
         all.iter().filter(|path| !path.ancestors().skip(1).any(|folder| all.contains(folder))).cloned().collect()
     }
 }

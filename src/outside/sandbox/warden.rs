@@ -1,6 +1,6 @@
 //! The process between the installer and a confined command.
 
-use super::{Job, Mechanism, trial};
+use super::{Job, Mechanism, trial, watch::Report};
 use crate::{
     base::{
         supervisor::{Charge, Supervisor},
@@ -13,10 +13,14 @@ use rustix::{
     process::{Pid, Signal, WaitOptions, WaitStatus},
 };
 use std::{
+    collections::BTreeMap,
     ffi::OsString,
-    io,
+    fs::File,
+    io::{self, Write},
+    os::fd::AsFd,
     process::{Child, Command, Stdio},
     thread,
+    time::SystemTime,
 };
 
 /// A process that is started under this name is a warden.
@@ -41,20 +45,60 @@ pub(crate) fn run() -> io::Result<u8> {
     {
         return wait_for(inner_warden).map(as_a_shell_would);
     }
+    if let Some(watch) = job.watch.as_ref().filter(|_| job.words.is_empty()) {
+        return send(&watch.report(watch.questions.clone(), BTreeMap::new(), SystemTime::now())).map(|()| 0);
+    }
     // A mark in its variables could reach a build's output. On Linux, strays become our children without one.
-    let supervisor = Supervisor::start(Charge::default())?;
-    let started = match job.mechanism {
-        #[cfg(target_os = "linux")]
-        Some(Mechanism::Landlock) => super::landlock::confine(&job, || start(&job, &[], &supervisor))?,
-        #[cfg(not(target_os = "linux"))]
-        Some(Mechanism::Seatbelt) => {
-            let words = if job.words.is_empty() { vec!["/usr/bin/true".into()] } else { job.words.clone() };
-            let launcher = super::seatbelt::launcher(&job);
-            start(&Job { words, ..job }, &launcher, &supervisor)?
-        }
-        _ => start(&job, &[], &supervisor)?,
+    run_command(job, Supervisor::start(Charge::default())?)
+}
+
+#[cfg(target_os = "linux")]
+fn run_command(job: Job, supervisor: Supervisor) -> io::Result<u8> {
+    use super::tracer::{Ledger, Tracer, gate};
+    use std::{
+        os::unix::process::CommandExt,
+        sync::{Arc, Mutex},
     };
-    started.map_or(Ok(0), |command| supervise(&command, supervisor).map(as_a_shell_would))
+    let has_broker = job.mechanism == Some(Mechanism::Landlock);
+    let is_traced = !job.words.is_empty() && (has_broker || job.watch.is_some());
+    let launcher: Vec<OsString> = is_traced.then(|| job.installer.clone().into()).into_iter().collect();
+    let mut command = command(&job, &launcher);
+    if let Some(gate) = command.as_mut().filter(|_| is_traced) {
+        gate.arg0(gate::NAME).stdin(Stdio::piped());
+    }
+    let ledger = Arc::new(Mutex::new(Ledger::default()));
+    let began = SystemTime::now();
+    let spawn = || start(command, &supervisor);
+    let started = if has_broker { super::landlock::confine(&job, ledger.clone(), spawn) } else { spawn() };
+    let Some(mut child) = started? else { return Ok(0) };
+    let Some(mut tracer) = Tracer::attach(&mut child, &job, &ledger) else {
+        return supervise(&child, supervisor, wait_for).map(as_a_shell_would);
+    };
+    let status = supervise(&child, supervisor, |command| tracer.wait_for(command))?;
+    if let Some(watch) = &job.watch {
+        let (questions, packages) = std::mem::take(&mut *crate::base::mutex::locked(&ledger)).into_parts();
+        // A caller that has gone wants no report.
+        _ = send(&watch.report(questions, packages, began));
+    }
+    Ok(as_a_shell_would(status))
+}
+
+#[cfg(not(target_os = "linux"))]
+fn run_command(mut job: Job, supervisor: Supervisor) -> io::Result<u8> {
+    let mut launcher = Vec::new();
+    if job.mechanism == Some(Mechanism::Seatbelt) {
+        launcher = super::seatbelt::launcher(&job);
+        if job.words.is_empty() {
+            job.words.push("/usr/bin/true".into());
+        }
+    }
+    let started = start(command(&job, &launcher), &supervisor)?;
+    started.map_or(Ok(0), |child| supervise(&child, supervisor, wait_for).map(as_a_shell_would))
+}
+
+/// Our input is a socket, which the command never gets.
+fn send(report: &Report) -> io::Result<()> {
+    File::from(io::stdin().as_fd().try_clone_to_owned()?).write_all(&serde_json::to_vec(report)?)
 }
 
 /// The job's command, behind the words of `launcher`. `None` if the job has none.
@@ -65,8 +109,8 @@ pub(super) fn command(job: &Job, launcher: &[OsString]) -> Option<Command> {
     Some(command)
 }
 
-fn start(job: &Job, launcher: &[OsString], supervisor: &Supervisor) -> io::Result<Option<Child>> {
-    let Some(mut command) = command(job, launcher) else { return Ok(None) };
+fn start(command: Option<Command>, supervisor: &Supervisor) -> io::Result<Option<Child>> {
+    let Some(mut command) = command else { return Ok(None) };
     let spawned = supervisor.adopt(&mut command).spawn();
     spawned
         .map(Some)
@@ -74,7 +118,11 @@ fn start(job: &Job, launcher: &[OsString], supervisor: &Supervisor) -> io::Resul
 }
 
 /// Waits for the command, which is ended if our caller goes first. Then ends all that it has left.
-pub(super) fn supervise(command: &Child, supervisor: Supervisor) -> io::Result<WaitStatus> {
+pub(super) fn supervise(
+    command: &Child,
+    supervisor: Supervisor,
+    wait: impl FnOnce(Pid) -> io::Result<WaitStatus>,
+) -> io::Result<WaitStatus> {
     supervisor.watch(command);
     let pid = Pid::from_child(command);
     // It may have left its group.
@@ -86,7 +134,7 @@ pub(super) fn supervise(command: &Child, supervisor: Supervisor) -> io::Result<W
     if watcher.is_err() {
         end_command();
     }
-    let status = wait_for(pid);
+    let status = wait(pid);
     drop(supervisor);
     end_orphans()?;
     watcher.and(status)
@@ -97,7 +145,7 @@ fn as_a_shell_would(status: WaitStatus) -> u8 {
 }
 
 /// Orphans that end meanwhile are reaped too.
-fn wait_for(child: Pid) -> io::Result<WaitStatus> {
+pub(super) fn wait_for(child: Pid) -> io::Result<WaitStatus> {
     loop {
         if let Some((ended, status)) = rustix::io::retry_on_intr(|| rustix::process::wait(WaitOptions::empty()))?
             && ended == child

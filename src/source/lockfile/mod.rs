@@ -89,6 +89,13 @@ impl Lockfile {
         self.named(name).find(|package| package.source.is_none()).map(|package| format!("{name}@{}", package.version()))
     }
 
+    /// Those of the tree, each as `name@version`.
+    pub(crate) fn own_packages(&self) -> impl Iterator<Item = String> {
+        self.packages()
+            .filter(|package| package.source.is_none())
+            .map(|package| format!("{}@{}", package.name, package.version()))
+    }
+
     fn packages(&self) -> impl Iterator<Item = &Package> {
         self.by_name.values().flatten()
     }

@@ -33,7 +33,7 @@ impl Broker {
         let now = Timespec { tv_sec: 0, tv_nsec: UTIME_NOW };
         let mut times = Timestamps { last_access: now, last_modification: now };
         if address != 0 {
-            let bytes = caller.read(address, 4 * size_of::<i64>())?;
+            let bytes = caller.thread().read(address, 4 * size_of::<i64>())?;
             let ([first, second, third, fourth], _) = bytes.as_chunks() else { return Err(Errno::FAULT.into()) };
             let time = |seconds, nanoseconds| Timespec {
                 tv_sec: i64::from_ne_bytes(seconds),

@@ -1,4 +1,4 @@
-//! Answers the system calls that Landlock can't judge: sockets, and changes to a file's mode or times.
+//! Answers the system calls that Landlock can't judge: sockets, terminals, and changes to a file's mode or times.
 //!
 //! A call that points into its caller's memory is never let through after a check, since another
 //! thread could change that memory. The broker makes such a call itself, from its own copy.
@@ -6,15 +6,24 @@
 mod caller;
 mod metadata;
 mod sockets;
+mod terminals;
 
 use super::{
     Job,
     filter::{ATTRIBUTE_CALLS, OWNER_CALLS},
+    tracer::Ledger,
 };
-use crate::base::sys::sandbox::Listener;
+use crate::base::{mutex::locked, sys::sandbox::Listener};
 use caller::Caller;
 use rustix::io::Errno;
-use std::{collections::HashSet, fs::File, io, path::PathBuf, sync::Mutex, thread};
+use std::{
+    collections::HashSet,
+    fs::File,
+    io,
+    path::PathBuf,
+    sync::{Arc, Mutex},
+    thread,
+};
 
 pub(super) struct Broker {
     readable: Vec<PathBuf>,
@@ -22,6 +31,8 @@ pub(super) struct Broker {
     allows_network: bool,
     /// The inodes of the TCP sockets that were made for the sandbox.
     own_sockets: Mutex<HashSet<u64>>,
+    /// A call that comes here does not come to the tracer.
+    ledger: Arc<Mutex<Ledger>>,
 }
 
 enum Answer {
@@ -32,11 +43,11 @@ enum Answer {
 }
 
 impl Broker {
-    pub(super) fn new(job: &Job) -> Self {
+    pub(super) fn new(job: &Job, ledger: Arc<Mutex<Ledger>>) -> Self {
         let real = |paths: &[PathBuf]| paths.iter().filter_map(|path| path.canonicalize().ok()).collect::<Vec<_>>();
         let writable = real(&job.reach.write);
         let readable = [real(&job.reach.read), writable.clone(), vec!["/proc".into()]].concat();
-        Self { readable, writable, allows_network: job.network, own_sockets: Mutex::default() }
+        Self { readable, writable, allows_network: job.network, own_sockets: Mutex::default(), ledger }
     }
 
     /// Runs until the warden exits.
@@ -60,10 +71,16 @@ impl Broker {
 
     fn answer(&self, caller: &Caller) -> io::Result<Answer> {
         let [first, second, third, fourth, ..] = caller.call.data.args;
-        match caller.call.data.nr.into() {
+        let number = caller.call.data.nr.into();
+        // These two are refused below, so they hide nothing.
+        if ![libc::SYS_io_uring_setup, libc::SYS_openat2].contains(&number) {
+            locked(&self.ledger).note_call(caller.thread(), number, caller.call.data.args);
+        }
+        match number {
             libc::SYS_socket => self.socket(caller, first as i32, second as i32, third as i32),
             libc::SYS_socketpair => sockets::pair(first as i32, second as i32),
             libc::SYS_connect => self.connect(caller, first as u32, second, third as usize),
+            libc::SYS_ioctl => terminals::open_peer(caller, first as u32, third as i32),
             libc::SYS_fchmod => self.change_mode(caller.open(first as i32, None, 0)?, second),
             libc::SYS_fchmodat => self.change_mode(caller.open(first as i32, Some(second), 0)?, third),
             #[cfg(target_arch = "x86_64")]

@@ -53,7 +53,7 @@ impl Broker {
     /// Makes the connection here, and puts it in the place of the caller's socket.
     pub(super) fn connect(&self, caller: &Caller, descriptor: u32, address: u64, length: usize) -> io::Result<Answer> {
         let flags = caller.flags_of(descriptor)?;
-        let bytes = caller.read(address, length.min(size_of::<libc::sockaddr_storage>()))?;
+        let bytes = caller.thread().read(address, length.min(size_of::<libc::sockaddr_storage>()))?;
         let (family, rest) = bytes.split_first_chunk().ok_or(Errno::INVAL)?;
         let connection: Socket = match i32::from(u16::from_ne_bytes(*family)) {
             libc::AF_UNIX => self.connect_by_path(caller, rest)?.into(),

@@ -1,0 +1,37 @@
+//! Looking at a confined thread that waits in a system call.
+
+use rustix::io::Errno;
+use std::{
+    ffi::CStr,
+    fs::File,
+    io,
+    os::unix::fs::FileExt,
+    path::{Path, PathBuf},
+};
+
+#[derive(Clone, Copy)]
+pub(super) struct Thread(pub(super) i32);
+
+impl Thread {
+    pub(super) fn in_proc(self, name: impl AsRef<Path>) -> PathBuf {
+        Path::new("/proc").join(self.0.to_string()).join(name)
+    }
+
+    /// The link to where a relative name starts.
+    pub(super) fn start_of(self, descriptor: i32) -> PathBuf {
+        self.in_proc(if descriptor == libc::AT_FDCWD { "cwd".into() } else { format!("fd/{descriptor}") })
+    }
+
+    /// Gives fewer bytes where the memory ends.
+    pub(super) fn read(self, address: u64, length: usize) -> io::Result<Vec<u8>> {
+        let mut bytes = vec![0; length];
+        let count = File::open(self.in_proc("mem"))?.read_at(&mut bytes, address).map_err(|_| Errno::FAULT)?;
+        bytes.truncate(count);
+        Ok(bytes)
+    }
+
+    pub(super) fn read_name(self, address: u64) -> io::Result<Vec<u8>> {
+        let bytes = self.read(address, libc::PATH_MAX as usize)?;
+        Ok(CStr::from_bytes_until_nul(&bytes).map_err(|_| Errno::NAMETOOLONG)?.to_bytes().to_owned())
+    }
+}
