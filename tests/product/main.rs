@@ -14,6 +14,7 @@ mod downloads;
 mod endings;
 mod exactness;
 mod exec;
+mod fidelity;
 mod formats;
 mod install;
 mod journal;

@@ -8,6 +8,7 @@ mod harness;
 mod codex;
 mod crashes;
 mod crates;
+mod demanding;
 mod fleet;
 mod guides;
 mod hosts;
