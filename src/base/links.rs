@@ -8,10 +8,7 @@ use std::{
 
 const MAX_LINKS: usize = 40;
 
-#[cfg_attr(
-    not(all(feature = "cli", target_os = "linux")),
-    expect(dead_code, reason = "only the sandbox needs the way")
-)]
+#[cfg_attr(not(feature = "cli"), expect(dead_code, reason = "only the sandbox needs the way"))]
 pub(crate) struct Resolved {
     pub(crate) path: PathBuf,
     /// Each link on the way, and its target.
