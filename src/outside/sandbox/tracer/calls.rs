@@ -63,7 +63,6 @@ const EVERYWHERE: &[(c_long, &[Operand])] = &[
     (libc::SYS_symlinkat, &[at(1, Use::Makes)]),
     (libc::SYS_linkat, &[at(0, Use::Moves), at(2, Use::Makes)]),
     (libc::SYS_unlinkat, &[at(0, Use::Moves)]),
-    (libc::SYS_renameat, &[at(0, Use::Moves), at(2, Use::Moves)]),
     (libc::SYS_renameat2, &[at(0, Use::Moves), at(2, Use::Moves)]),
     (libc::SYS_truncate, &[plain(0, Use::Writes)]),
     (libc::SYS_fchmodat, &[at(0, Use::Writes)]),
@@ -75,8 +74,9 @@ const EVERYWHERE: &[(c_long, &[Operand])] = &[
     (libc::SYS_mount, &[HIDDEN]),
 ];
 
+/// This is `renameat` on arm64, for which `libc` has no name.
 #[cfg(not(target_arch = "x86_64"))]
-const OLDER: &[(c_long, &[Operand])] = &[];
+const OLDER: &[(c_long, &[Operand])] = &[(38, &[at(0, Use::Moves), at(2, Use::Moves)])];
 #[cfg(target_arch = "x86_64")]
 const OLDER: &[(c_long, &[Operand])] = &[
     (libc::SYS_open, &[plain(0, Use::Opens(1))]),
@@ -92,6 +92,7 @@ const OLDER: &[(c_long, &[Operand])] = &[
     (libc::SYS_link, &[plain(0, Use::Moves), plain(1, Use::Makes)]),
     (libc::SYS_unlink, &[plain(0, Use::Moves)]),
     (libc::SYS_rmdir, &[plain(0, Use::Moves)]),
+    (libc::SYS_renameat, &[at(0, Use::Moves), at(2, Use::Moves)]),
     (libc::SYS_rename, &[plain(0, Use::Moves), plain(1, Use::Moves)]),
     (libc::SYS_chmod, &[plain(0, Use::Writes)]),
 ];
