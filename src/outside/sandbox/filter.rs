@@ -15,7 +15,7 @@ use std::{collections::BTreeMap, io};
 const KEYRINGS: [c_long; 3] = [libc::SYS_keyctl, libc::SYS_add_key, libc::SYS_request_key];
 
 /// Calls from 424 on have one number on every processor. These are newer than `libc`'s lists.
-const FCHMODAT2: c_long = 452;
+pub(super) const FCHMODAT2: c_long = 452;
 const SETXATTRAT: c_long = 463;
 const REMOVEXATTRAT: c_long = 466;
 const FILE_SETATTR: c_long = 469;

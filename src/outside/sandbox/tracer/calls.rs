@@ -1,9 +1,7 @@
 //! The system calls that name files, and what each does with them.
 
+use crate::outside::sandbox::filter::FCHMODAT2;
 use libc::c_long;
-
-/// Calls from 424 on have one number on every processor.
-const FCHMODAT2: c_long = 452;
 
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Use {
