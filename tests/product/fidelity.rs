@@ -3,22 +3,13 @@
 use crate::harness::{machine::Machine, server::*, *};
 use serde_json::{Value, json};
 
-const WORD_FROM_SCRIPT: &str = "pub const WORD: &str = include_str!(concat!(env!(\"OUT_DIR\"), \"/seen\"));";
 /// From a build script: the workspace, and the profile's folder.
 const WORKSPACE: &str = "\"$OUT_DIR\"/../../../../..";
 const PROFILE: &str = "\"$OUT_DIR\"/../../..";
 
 /// `tiny` prints what the build script of `words` got from `shell`. `plain` is another outside package.
 fn with_outside_script(world: &World, shell: &str) -> Server {
-    let mirror = Server::mirror(world);
-    let script = script_that_runs("say.sh");
-    publish(
-        world,
-        "words",
-        "1.0.0",
-        &[("build.rs", &script), ("say.sh", shell), ("src/lib.rs", WORD_FROM_SCRIPT)],
-        None,
-    );
+    let mirror = crate::reuse::with_outside_script(world, shell);
     publish(world, "plain", "1.0.0", &[("src/lib.rs", "")], None);
     let main = "fn main() { print!(\"{}\", words::WORD); }";
     write_upstream(world, "[dependencies]\nwords = \"1\"\nplain = \"1\"\n", &[("src/main.rs", main)]);

@@ -7,7 +7,7 @@ const PRINTS_WORD: &str = "fn main() { println!(\"{}\", words::WORD); }";
 const WORD_FROM_SCRIPT: &str = "pub const WORD: &str = include_str!(concat!(env!(\"OUT_DIR\"), \"/seen\"));";
 
 /// `tiny` prints what the build script of the outside package `words` got from `shell`.
-fn with_outside_script(world: &World, shell: &str) -> Server {
+pub fn with_outside_script(world: &World, shell: &str) -> Server {
     let mirror = Server::mirror(world);
     publish(
         world,
