@@ -35,7 +35,8 @@ impl<'a> Ingredients<'a> {
         let fetcher = context.fetcher(writer, project);
         let upstream = pin.upstream(&fetcher)?;
         let tree = recipe.patched_tree(&upstream.tree)?;
-        let sandbox = sandbox(context, project, pin)?;
+        let mut sandbox = sandbox(context, project, pin)?;
+        sandbox.admit_linked_settings();
         Ok(Self { pin, fetcher, upstream, tree, sandbox, jobs: context.jobs })
     }
 

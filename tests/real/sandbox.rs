@@ -64,3 +64,49 @@ fn just_builds_and_its_next_release_reuses_its_dependencies() {
     world.machine = Machine::WithoutNamespaces;
     world.ok("verify --rebuild");
 }
+
+/// Under each mechanism, what a build script gets from `shell`.
+fn seen_by_builds(set_up: impl Fn(&World), folder_on_path: &str, shell: &str) -> [String; 2] {
+    CONFINING.map(|machine| {
+        let mut world = World::new();
+        world.machine = machine;
+        set_up(&world);
+        let files =
+            [("build.rs", &*script_that_runs("run.sh")), ("run.sh", shell), ("src/main.rs", PRINTS_WHAT_WAS_SEEN)];
+        write_upstream(&world, "", &files);
+        pin_upstream(&world);
+        world.sh(&format!("PATH=\"$PWD/{folder_on_path}:$PATH\" gateway-install -q --sdk-rev v1"));
+        world.stdout("exec")
+    })
+}
+
+#[test]
+fn a_python_environment_on_path_has_its_packages() {
+    let set_up = |world: &World| {
+        world.sh(
+            "/usr/bin/python3 -m venv --without-pip env; cd env/lib/python3*; echo 'WORD = 7' > site-packages/own.py",
+        );
+    };
+    assert_eq!(seen_by_builds(set_up, "env/bin", "python3 -c 'import own; print(own.WORD)'"), ["7\n"; 2]);
+}
+
+#[test]
+fn a_tool_reads_the_settings_that_it_links_to_in_etc_unless_they_may_be_secret() {
+    let etc = tempfile::Builder::new().prefix("gateway-test-").tempdir_in("/etc").unwrap();
+    set_mode(etc.path(), 0o755);
+    let settings = [
+        ("plain", "# no token here\nplain", 0o644),
+        ("closed", "closed", 0o640),
+        ("login", "_authToken = 1", 0o644),
+        ("proxy", "proxy = http://user:word@proxy.invalid", 0o644),
+    ];
+    for (name, text, mode) in settings {
+        std::fs::write(etc.path().join(name), text).unwrap();
+        set_mode(etc.path().join(name), mode);
+    }
+    let set_up = |world: &World| {
+        world.script("kit/bin/tool", "cd \"${0%/*}/../share/tool/conf\"; cat plain closed login proxy");
+        world.sh(&format!("mkdir -p kit/share/tool; ln -s {} kit/share/tool/conf", etc.path().display()));
+    };
+    assert_eq!(seen_by_builds(set_up, "kit/bin", "tool"), [settings[0].1; 2]);
+}

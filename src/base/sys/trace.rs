@@ -146,13 +146,28 @@ impl Tracee {
     }
 
     /// Has the call at which it has stopped give `result`, without being made.
-    pub(crate) fn answer(self, Registers(mut words): Registers, result: i64) -> io::Result<()> {
-        words[Registers::RESULT] = result as u64;
+    pub(crate) fn answer(self, mut registers: Registers, result: i64) -> io::Result<()> {
+        const NO_CALL: libc::c_long = -1;
+        registers.0[Registers::RESULT] = result as u64;
+        self.replace_call(registers, NO_CALL)
+    }
+
+    /// Has it make the call of that number, in place of the one at which it has stopped.
+    pub(crate) fn replace_call(self, Registers(mut words): Registers, number: libc::c_long) -> io::Result<()> {
         if IS_X86 {
-            words[Registers::NUMBER] = u64::MAX;
+            words[Registers::NUMBER] = number as u64;
         } else {
-            self.transfer(libc::PTRACE_SETREGSET, ARM_SYSTEM_CALL, &mut [u64::MAX], size_of::<i32>())?;
+            self.transfer(libc::PTRACE_SETREGSET, ARM_SYSTEM_CALL, &mut [number as u64], size_of::<i32>())?;
         }
         self.set_registers(Registers(words))
     }
+}
+
+/// Fills as much of `buffer` as the memory of another process has at `address`, and gives that count.
+pub(crate) fn read_memory(thread: i32, address: u64, buffer: &mut [u8]) -> io::Result<usize> {
+    let ours = libc::iovec { iov_base: buffer.as_mut_ptr().cast(), iov_len: buffer.len() };
+    let theirs = libc::iovec { iov_base: std::ptr::without_provenance_mut(address as usize), iov_len: buffer.len() };
+    // SAFETY: the kernel writes only within `buffer`, and takes the other address as one of that process.
+    let count = unsafe { libc::process_vm_readv(thread, &ours, 1, &theirs, 1, 0) };
+    usize::try_from(count).map_err(|_| io::Error::last_os_error())
 }

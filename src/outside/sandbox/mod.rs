@@ -9,6 +9,7 @@ mod broker;
 mod filter;
 #[cfg(target_os = "linux")]
 mod landlock;
+mod linked_settings;
 #[cfg(target_os = "linux")]
 mod namespaces;
 #[cfg(any(test, not(target_os = "linux")))]
@@ -112,6 +113,13 @@ struct Job {
     installer: PathBuf,
 }
 
+#[cfg(target_os = "linux")]
+impl Job {
+    fn is_under_landlock(&self) -> bool {
+        self.mechanism == Some(Mechanism::Landlock)
+    }
+}
+
 pub(crate) struct Sandbox {
     mechanism: Option<Mechanism>,
     view: View,
@@ -179,6 +187,13 @@ impl Sandbox {
         let package = self.view.package_of(program);
         self.cover_sockets(&package);
         package
+    }
+
+    /// Lets the tools on PATH read the settings that they link to. Only a build is worth the search.
+    pub(crate) fn admit_linked_settings(&mut self) {
+        if self.is_on() {
+            self.view.add_linked_settings();
+        }
     }
 
     /// The other mechanisms judge each connection, and need no cover.

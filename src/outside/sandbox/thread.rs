@@ -1,5 +1,6 @@
 //! Looking at a confined thread that waits in a system call.
 
+use crate::base::sys::trace::read_memory;
 use rustix::io::Errno;
 use std::{
     ffi::CStr,
@@ -25,7 +26,11 @@ impl Thread {
     /// Gives fewer bytes where the memory ends.
     pub(super) fn read(self, address: u64, length: usize) -> io::Result<Vec<u8>> {
         let mut bytes = vec![0; length];
-        let count = File::open(self.in_proc("mem"))?.read_at(&mut bytes, address).map_err(|_| Errno::FAULT)?;
+        // Some containers deny the faster call.
+        let count = match read_memory(self.0, address, &mut bytes) {
+            Ok(count) => count,
+            Err(_) => File::open(self.in_proc("mem"))?.read_at(&mut bytes, address).map_err(|_| Errno::FAULT)?,
+        };
         bytes.truncate(count);
         Ok(bytes)
     }

@@ -1,5 +1,6 @@
 //! What of this machine a confined command may read: the system, and the tools on PATH.
 
+use super::linked_settings;
 use crate::{
     Result,
     base::{error::fail, files},
@@ -238,6 +239,15 @@ impl View {
         let root = folder.parent().filter(|_| folder.ends_with("bin"));
         paths.extend(root.into_iter().chain([folder]).find(|folder| !self.private.lies_in(folder)).map(Path::to_owned));
         paths
+    }
+
+    pub(super) fn add_linked_settings(&mut self) {
+        let beside = self.search_path.iter().flat_map(|folder| self.beside(folder));
+        let real = beside.chain(self.search_path.iter().cloned()).filter_map(|folder| folder.canonicalize().ok());
+        let folders: BTreeSet<PathBuf> = real.filter(|folder| !folder.ends_with("include")).collect();
+        let mut settings = linked_settings::find(&Vec::from_iter(folders), |path| !is_prose(path));
+        settings.retain(|file| !self.unsearched.iter().any(|shown| file.starts_with(shown)));
+        self.show(settings);
     }
 
     pub(super) fn add_unsearched(&mut self, paths: impl Iterator<Item = PathBuf>) {

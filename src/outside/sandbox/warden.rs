@@ -59,7 +59,7 @@ fn run_command(job: Job, supervisor: Supervisor) -> io::Result<u8> {
         os::unix::process::CommandExt,
         sync::{Arc, Mutex},
     };
-    let has_broker = job.mechanism == Some(Mechanism::Landlock);
+    let has_broker = job.is_under_landlock();
     let is_traced = !job.words.is_empty() && (has_broker || job.watch.is_some());
     let launcher: Vec<OsString> = is_traced.then(|| job.installer.clone().into()).into_iter().collect();
     let mut command = command(&job, &launcher);

@@ -2,17 +2,18 @@
 //!
 //! - to note what each package of a build asks of the file system;
 //! - to give a build's hash maps the same order each time;
-//! - under Landlock, to give it [shared memory](shared_memory) of its own;
+//! - under Landlock, to give it [shared memory](shared_memory) and [terminals] of its own;
 //! - there, to keep a signal from failing a call that waits for the [broker](super::broker).
 
 mod calls;
 pub(crate) mod gate;
 mod ledger;
 mod shared_memory;
+mod terminals;
 
 pub(super) use ledger::Ledger;
 
-use super::{Job, Mechanism, filter, thread::Thread};
+use super::{Job, filter, thread::Thread};
 use crate::{
     Sha256,
     base::{mutex::locked, sys::trace::Tracee},
@@ -53,10 +54,6 @@ impl<'a> Tracer<'a> {
         // A gate that does not read has ended, which the wait tells.
         _ = word.write_all(gate::REPORT_CALLS);
         Some(Self { ledger, job, shielded: HashMap::new(), redirected: HashMap::new() })
-    }
-
-    fn is_under_landlock(&self) -> bool {
-        self.job.mechanism == Some(Mechanism::Landlock)
     }
 
     /// Orphans that end meanwhile are reaped too.
@@ -142,8 +139,12 @@ impl<'a> Tracer<'a> {
             // It would tell of a traced child's end before its parent can reap it, at which tokio panics.
             (libc::SYS_pidfd_open, _) => tracee.answer(registers, (-libc::ENOSYS).into())?,
             (number, arguments) => {
+                if self.job.is_under_landlock() && terminals::redirect(tracee, registers).unwrap_or(false) {
+                    self.redirected.insert(thread.0, arguments);
+                    return Ok(());
+                }
                 let temporary =
-                    self.job.env.iter().rfind(|(name, _)| name == "TMPDIR").filter(|_| self.is_under_landlock());
+                    self.job.env.iter().rfind(|(name, _)| name == "TMPDIR").filter(|_| self.job.is_under_landlock());
                 if let Some((_, folder)) = temporary
                     && shared_memory::redirect(tracee, registers, Path::new(folder)).unwrap_or(false)
                 {
@@ -159,7 +160,7 @@ impl<'a> Tracer<'a> {
 
     /// A signal that is blocked by now goes back into the queue, and the kernel makes the call again.
     fn shield_if_interrupted(&mut self, tracee: Tracee, thread: Thread, signal: i32) -> io::Result<()> {
-        if !self.is_under_landlock() || signal == libc::SIGSTOP || self.shielded.contains_key(&thread.0) {
+        if !self.job.is_under_landlock() || signal == libc::SIGSTOP || self.shielded.contains_key(&thread.0) {
             return Ok(());
         }
         let registers = tracee.registers()?;
