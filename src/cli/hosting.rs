@@ -34,7 +34,7 @@ pub(super) fn verify(context: &Context, project: &Project, args: Verify, report:
     }
     let mut finish = |record, path: &std::path::Path| {
         if args.rebuild {
-            rebuild(context, project, record)?;
+            rebuild(context, project, record, path.is_dir().then_some(path))?;
             context.progress.say("A second build gave the same manifest");
         }
         report.artifact(record, path);

@@ -48,11 +48,17 @@ enum Site<'a> {
 }
 
 impl<'a> Auditor<'a> {
-    pub(super) fn accounts(&self) -> Accounts {
+    /// `accounts` has those of the build's earlier runs of cargo.
+    pub(super) fn add_to(&self, accounts: &mut Accounts) {
         let mut dependents = HashMap::new();
-        let packages = self.report.packages.iter();
-        let mut accounts: Accounts =
-            packages.map(|(name, doings)| (name.clone(), self.account(name, doings, &mut dependents))).collect();
+        for (name, doings) in &self.report.packages {
+            let earlier = accounts.remove(name).unwrap_or(Ok(Premises::new()));
+            let account = earlier.and_then(|mut premises| {
+                premises.extend(self.account(name, doings, &mut dependents)?);
+                Ok(premises)
+            });
+            accounts.insert(name.clone(), account);
+        }
         for (writer, doings) in &self.report.packages {
             for answer in doings.written.iter().map(|&index| &self.report.answers[index]) {
                 if let Site::Crates(Some(owner)) | Site::Unit(Some(owner)) = self.site(answer)
@@ -62,7 +68,6 @@ impl<'a> Auditor<'a> {
                 }
             }
         }
-        accounts
     }
 
     fn account(

@@ -1,6 +1,6 @@
 //! Says why cargo failed, and what would help.
 
-use super::{Builder, Part};
+use super::{Part, Workshop};
 use crate::{
     Code, Error,
     base::{input::MIB, platform},
@@ -33,46 +33,41 @@ pub(super) struct Failure {
     pub(super) log_path: PathBuf,
 }
 
-impl Builder<'_> {
-    pub(super) fn explain(&self, Failure { what, status, log_path }: Failure, code: Code) -> Error {
-        let mut log = Vec::new();
-        // What can't be read is not shown, and the failure still is.
-        _ = std::fs::File::open(&log_path).and_then(|file| file.take(MAX_LOG_BYTES).read_to_end(&mut log));
-        let text = String::from_utf8_lossy(&log);
-        let shown = cause(&text).map_or_else(|| process::tail(&log), |cause| redact::urls_in(&cause));
-        let error = Error::new(
-            code,
-            format!("cargo {what} failed ({status}):\n{shown}\nThe full log is {}", log_path.display()),
-        );
+pub(super) fn explain(shop: &Workshop, Failure { what, status, log_path }: Failure, code: Code) -> Error {
+    let mut log = Vec::new();
+    // What can't be read is not shown, and the failure still is.
+    _ = std::fs::File::open(&log_path).and_then(|file| file.take(MAX_LOG_BYTES).read_to_end(&mut log));
+    let text = String::from_utf8_lossy(&log);
+    let shown = cause(&text).map_or_else(|| process::tail(&log), |cause| redact::urls_in(&cause));
+    let error =
+        Error::new(code, format!("cargo {what} failed ({status}):\n{shown}\nThe full log is {}", log_path.display()));
 
-        // A full disk also keeps cargo's own words out of the log, and the compiler frees a little as it dies.
-        let disk = rustix::fs::statvfs(self.place.real(Part::Tree));
-        let is_nearly_full = disk.is_ok_and(|disk| disk.f_bavail * disk.f_frsize < NEARLY_FULL);
-        if text.contains("No space left on device") || (is_nearly_full && !text.contains(" --> ")) {
-            return error.with_code(Code::DiskFull);
-        }
-        let mut remedies = Vec::new();
-        if !self.missing_parts.is_empty() {
-            let parts = self.missing_parts.join(" ");
-            remedies.push(format!("The toolchain lacks what the build asks for: run `rustup component add {parts}`."));
-            if self.missing_parts.iter().any(|part| text.contains(part.trim_start_matches("rust-std-"))) {
-                return error.with_code(Code::ToolchainMissing).with_hint(remedies.concat());
-            }
-        }
-        if let Some(target) = self.request.target.filter(|target| !platform::runs_here(target) && text.contains("link"))
-        {
-            remedies.push(format!(
-                "A cross build needs a linker for its target: set `linker` under [target.{target}] in the pin."
-            ));
-        }
-        if self.request.sandbox.is_on() && SIGNS_OF_A_DENIAL.iter().any(|sign| text.contains(sign)) {
-            remedies.push(sandbox::REMEDY.into());
-        }
-        if !self.request.pin.patches.is_empty() {
-            remedies.push("If a patch is the cause, mend it in a tree from `gateway-install checkout`.".into());
-        }
-        if remedies.is_empty() { error } else { error.with_hint(remedies.join(" ")) }
+    // A full disk also keeps cargo's own words out of the log, and the compiler frees a little as it dies.
+    let disk = rustix::fs::statvfs(shop.place.real(Part::Tree));
+    let is_nearly_full = disk.is_ok_and(|disk| disk.f_bavail * disk.f_frsize < NEARLY_FULL);
+    if text.contains("No space left on device") || (is_nearly_full && !text.contains(" --> ")) {
+        return error.with_code(Code::DiskFull);
     }
+    let mut remedies = Vec::new();
+    if !shop.missing_parts.is_empty() {
+        let parts = shop.missing_parts.join(" ");
+        remedies.push(format!("The toolchain lacks what the build asks for: run `rustup component add {parts}`."));
+        if shop.missing_parts.iter().any(|part| text.contains(part.trim_start_matches("rust-std-"))) {
+            return error.with_code(Code::ToolchainMissing).with_hint(remedies.concat());
+        }
+    }
+    if let Some(target) = shop.request.target.filter(|target| !platform::runs_here(target) && text.contains("link")) {
+        remedies.push(format!(
+            "A cross build needs a linker for its target: set `linker` under [target.{target}] in the pin."
+        ));
+    }
+    if shop.request.sandbox.is_on() && SIGNS_OF_A_DENIAL.iter().any(|sign| text.contains(sign)) {
+        remedies.push(sandbox::REMEDY.into());
+    }
+    if !shop.request.pin.patches.is_empty() {
+        remedies.push("If a patch is the cause, mend it in a tree from `gateway-install checkout`.".into());
+    }
+    if remedies.is_empty() { error } else { error.with_hint(remedies.join(" ")) }
 }
 
 /// The first error, without a build script's instructions to cargo, and without its middle if it is long.

@@ -1,7 +1,8 @@
 //! From a patched tree to executables.
 //!
-//! A build is one `cargo build` in a fresh copy of the tree. Its target folder may start with what an earlier build
-//! made of outside packages, where all that they read is known to be the same.
+//! A build is one `cargo build` in a fresh copy of the tree, or two if the pin wants an executable's digest compiled into
+//! the rest. Its target folder may start with what an earlier build made of outside packages, where all that they read
+//! is known to be the same.
 
 mod accounts;
 mod commands;
@@ -10,6 +11,7 @@ mod failure;
 mod git_directory;
 mod kept;
 mod key;
+mod package;
 mod place;
 mod reuse;
 mod run;
@@ -17,32 +19,30 @@ mod sccache;
 mod sources;
 mod strip;
 mod units;
+mod workshop;
 pub(crate) mod wrapper;
 
 use crate::{
-    Code, Error, Result,
-    base::{files, names::Name, wording::list},
-    outside::{
-        cargo::{Toolchain, config},
-        sandbox::Sandbox,
-    },
-    project::pin::Pin,
+    Result, Sha256,
+    base::{error::fail, names::Name, wording::list},
+    outside::sandbox::{Reach, Sandbox},
+    project::pin::{Executable, Pin},
     source::{
         fetch::{Fetcher, Upstream},
-        lockfile::{Lockfile, LockfilePath},
-        toolchain::Wanted,
         tree::Tree,
     },
 };
+use package::Package;
 pub(crate) use place::Part;
-use place::Place;
-use run::Pass;
+use reuse::Reuse;
+use run::Work;
+use sccache::Sccache;
 use std::{
-    collections::{BTreeSet, HashMap},
-    fs::File,
-    io,
+    collections::BTreeSet,
     path::{Path, PathBuf},
+    process::Command,
 };
+pub(crate) use workshop::Workshop;
 
 /// What to build, and under which conditions.
 pub(crate) struct Request<'a> {
@@ -62,146 +62,146 @@ pub(crate) struct Request<'a> {
     pub(crate) from_nothing: bool,
 }
 
-/// A tree that is laid out for cargo. Its directory goes when this is dropped.
-pub(crate) struct Builder<'a> {
-    pub(crate) request: Request<'a>,
-    pub(crate) toolchain: Toolchain,
-    pub(crate) lockfile: Lockfile,
-    /// The targets and components that the source asks for and the toolchain lacks.
-    missing_parts: Vec<String>,
-    config: config::Upstream,
-    /// They are written once nothing outside the sandbox will read the tree.
-    outside_links: Tree,
-    /// Folders of the caller's that stand in for a registry.
-    vendored: Vec<PathBuf>,
-    pub(crate) place: Place,
-}
-
-pub(crate) struct Built {
-    /// In the pin's order.
-    pub(crate) executables: Vec<File>,
+/// A finished build. Its runtime files lie in [`Part::Artifact`].
+pub(crate) struct Built<'a> {
+    pub(crate) shop: Workshop<'a>,
     pub(crate) target: String,
     pub(crate) compiled: Vec<String>,
     /// The packages whose build script ran, each as `name@version`.
     pub(crate) with_build_script: BTreeSet<String>,
-    /// Where cargo put each executable.
-    paths: Vec<PathBuf>,
     /// `cargo tree` of what was built: each line is a depth, a package, `|` and a licence.
     pub(crate) dependencies: String,
+    digests: Digests<'a>,
 }
 
-impl<'a> Builder<'a> {
-    pub(crate) fn prepare(request: Request<'a>) -> Result<Self> {
-        let Request { pin, tree, fetcher, sandbox, .. } = request;
-        let (toolchain, missing_parts) = toolchain(pin, request.target, tree, !fetcher.offline)?;
-        fetcher.progress.say(&format!(
-            "Building {} {} with Rust {}",
-            pin.name,
-            pin.version,
-            toolchain.field("release")
-        ));
-        let mut place = Place::take(&pin.name, sandbox, fetcher.writer, fetcher.progress)?;
-        let (inside, outside_links) = tree.split_off_outside_links();
-        inside.write_to(&place.real(Part::Tree))?;
-        place.put_target_in(pin.build.workspace())?;
-        git_directory::write(&place.real(Part::Tree), request.upstream, tree, fetcher)?;
-        place_pinned_files(pin, fetcher, &place)?;
-        let config = config::Upstream::read(&place.real(Part::Tree), pin.build.workspace())?;
-        let lockfile = LockfilePath::of(pin.build.workspace())?.parse(tree)?;
-        Ok(Self { request, toolchain, lockfile, missing_parts, config, outside_links, vendored: Vec::new(), place })
-    }
+/// The executables that were finished first.
+type Digests<'a> = Vec<(&'a Executable, Sha256)>;
 
-    pub(crate) fn build(&mut self) -> Result<Built> {
-        let dependencies = self.get_dependencies()?;
-        if self.request.sandbox.is_on() {
-            self.outside_links.write_to(&self.place.real(Part::Tree))?;
+fn pass_digests(digests: &Digests, cargo: &mut Command) {
+    let variable = |(executable, sha256): &(&Executable, Sha256)| {
+        Some((executable.sha256_variable.as_ref()?.to_string(), sha256.to_string()))
+    };
+    cargo.envs(digests.iter().filter_map(variable));
+}
+
+impl Built<'_> {
+    /// Runs `cargo test`, and gives how many tests passed. It fails if any did not.
+    pub(crate) fn test(&self, args: &[String]) -> Result<u32> {
+        let mut command = commands::compiling(&self.shop, "test")?;
+        pass_digests(&self.digests, &mut command);
+        run::test(&self.shop, command, args)
+    }
+}
+
+/// What stripping takes out goes into the folder `symbols`.
+pub(crate) fn build<'a>(request: Request<'a>, symbols: &Path) -> Result<Built<'a>> {
+    let pin = request.pin;
+    let (inside, outside_links) = request.tree.split_off_outside_links();
+    let mut shop = Workshop::set_up(request, &inside)?;
+    let dependencies = downloads::get_dependencies(&mut shop)?;
+    // From here on, nothing outside the sandbox follows a link in the tree.
+    if shop.request.sandbox.is_on() {
+        outside_links.write_to(&shop.place.real(Part::Tree))?;
+    }
+    shop.place.clear_way_for_target()?;
+
+    let package = Package::begin(&shop, symbols)?;
+    let sccache = Sccache::set_up(&shop, &dependencies)?;
+    commands::install_wrapper(&shop, sccache.as_ref().map(|sccache| sccache.for_wrapper.clone()))?;
+    let mut reach = commands::reach_for_compiling(&shop);
+    reach.write.extend(sccache.as_ref().and_then(|sccache| sccache.cache.clone()));
+    let reuse = Reuse::restore(&shop, &reach)?;
+    let mut maker = Maker { shop: &shop, package: &package, reach: &reach, sccache, work: Work::default() };
+    let made = maker.make_all(&pin.build.executables);
+    let work = maker.work;
+    let kept = reuse.map(|reuse| reuse.keep(&work, made.is_err())).transpose();
+    // The build's own failure says more, also where a full disk is the cause of both.
+    let (target, digests) = made?;
+    kept?;
+    warn_of_overwritten_patches(&shop);
+
+    package.add_templates(&target)?;
+    package.run_last_commands()?;
+    for (executable, compiled_in) in &digests {
+        if package.sha256_of(executable)? != *compiled_in {
+            fail!(
+                BuildFailed,
+                "a command changed {} after its SHA-256 was compiled in; move it to `after_each`",
+                executable.path
+            );
         }
-        self.place.clear_way_for_target()?;
-        let Pass { executables, compiled, with_build_script, .. } = self.run_cargo(&dependencies)?;
-        let paths = self.in_pins_order(&executables)?;
-        self.warn_of_overwritten_patches();
-        Ok(Built {
-            executables: paths.iter().map(|path| self.place.open_output(path)).collect::<Result<_>>()?,
-            target: self.target_of(&paths[0]),
-            compiled: compiled.into_iter().collect(),
-            dependencies,
-            with_build_script,
-            paths,
-        })
     }
+    let Work { compiled, with_build_script, .. } = work;
+    Ok(Built { shop, target, compiled: compiled.into_iter().collect(), with_build_script, dependencies, digests })
+}
 
-    fn run_cargo(&self, dependencies: &str) -> Result<Pass> {
-        let mut command = self.build_command()?;
-        self.install_wrapper(self.use_sccache(&mut command, dependencies)?)?;
-        let reuse = self.restore()?;
-        let mut pass = self.compile(&command)?;
-        if let Some(reuse) = reuse {
-            let kept = self.keep(reuse, &pass);
-            // The build's own failure says more, also where a full disk is the cause of both.
-            if pass.failure.is_none() {
-                kept?;
-            }
+/// Compiles executables, and puts them into the package.
+struct Maker<'a> {
+    shop: &'a Workshop<'a>,
+    package: &'a Package<'a>,
+    reach: &'a Reach,
+    sccache: Option<Sccache>,
+    work: Work,
+}
+
+impl Maker<'_> {
+    /// Gives their target too.
+    fn make_all<'p>(&mut self, executables: &'p [Executable]) -> Result<(String, Digests<'p>)> {
+        let (first, rest): (Vec<&Executable>, Vec<&Executable>) =
+            executables.iter().partition(|executable| executable.sha256_variable.is_some());
+        let mut digests = Digests::new();
+        if !first.is_empty() {
+            self.make(&first, &digests)?;
         }
-        match pass.failure.take() {
-            Some(failed) => Err(self.explain(failed, Code::BuildFailed)),
-            None => Ok(pass),
+        for executable in first {
+            digests.push((executable, self.package.sha256_of(executable)?));
         }
+        self.make(&rest, &digests)?;
+        Ok((self.target_of(self.output_of(&executables[0])?), digests))
     }
 
-    fn in_pins_order(&self, executables: &HashMap<String, PathBuf>) -> Result<Vec<PathBuf>> {
-        let path_of = |name: &str| {
-            let missing = || Error::new(Code::BuildFailed, format!("cargo did not report the executable {name}"));
-            executables.get(name).cloned().ok_or_else(missing)
-        };
-        self.request.pin.build.executables.iter().map(|wanted| path_of(&wanted.name)).collect()
+    fn make(&mut self, executables: &[&Executable], digests: &Digests) -> Result<()> {
+        let mut cargo = commands::compiling(self.shop, "build")?;
+        // All packages are selected each time, so that cargo gives their dependencies the same features.
+        cargo.args(commands::selection(self.shop)).arg("--message-format=json-render-diagnostics");
+        cargo.args(executables.iter().flat_map(|executable| ["--bin", &executable.name]));
+        cargo.envs(self.sccache.iter().flat_map(|sccache| sccache.variables.clone()));
+        pass_digests(digests, &mut cargo);
+        run::compile(self.shop, &cargo, self.reach, reuse::watch(self.shop)?, &mut self.work)?;
+        for executable in executables {
+            let output = self.output_of(executable)?;
+            self.package.add_executable(executable, output, &self.target_of(output))?;
+        }
+        Ok(())
     }
 
-    /// A build script may make a checked-in file anew, as it would in a clone.
-    fn warn_of_overwritten_patches(&self) {
-        let Request { upstream, tree, fetcher, .. } = self.request;
-        let root = self.place.real(Part::Tree);
-        let mut overwritten = upstream.tree.changed_paths(tree);
-        overwritten.retain(|path| !tree.is_on_disk(path, &root));
-        if !overwritten.is_empty() {
-            let files = list(overwritten);
-            fetcher
-                .progress
-                .say(&format!("Warning: the build overwrote what a patch wrote in {files}; patch its input instead"));
+    fn output_of(&self, executable: &Executable) -> Result<&PathBuf> {
+        match self.work.executables.get(executable.name.as_str()) {
+            Some(path) => Ok(path),
+            None => fail!(BuildFailed, "cargo did not report the executable {}", executable.name),
         }
     }
 
     /// Upstream's configuration can choose a target too, and cargo then names a folder after it.
-    fn target_of(&self, executable: &Path) -> String {
-        let below = executable.strip_prefix(self.place.seen_target()).unwrap_or(Path::new(""));
+    fn target_of(&self, output: &Path) -> String {
+        let below = output.strip_prefix(self.shop.place.seen_target()).unwrap_or(Path::new(""));
         match below.iter().collect::<Vec<_>>()[..] {
             [triple, _profile, _name] => triple.to_string_lossy().into_owned(),
-            _ => self.toolchain.field("host").to_owned(),
+            _ => self.shop.toolchain.field("host").to_owned(),
         }
     }
 }
 
-/// The toolchain, and the parts that it still lacks.
-fn toolchain(pin: &Pin, target: Option<&Name>, tree: &Tree, may_install: bool) -> Result<(Toolchain, Vec<String>)> {
-    let mut wanted = Wanted::of(tree, pin.build.workspace(), pin.build.toolchain.as_ref())?;
-    wanted.targets.extend(target.cloned());
-    let toolchain = Toolchain::find(wanted.channel.as_deref(), may_install)?;
-    let missing = || wanted.parts().filter(|part| !toolchain.has(part)).collect::<Vec<_>>();
-    if may_install {
-        toolchain.add(&missing())?;
+/// A build script may make a checked-in file anew, as it would in a clone.
+fn warn_of_overwritten_patches(shop: &Workshop) {
+    let Request { upstream, tree, fetcher, .. } = shop.request;
+    let root = shop.place.real(Part::Tree);
+    let mut overwritten = upstream.tree.changed_paths(tree);
+    overwritten.retain(|path| !tree.is_on_disk(path, &root));
+    if !overwritten.is_empty() {
+        let files = list(overwritten);
+        fetcher
+            .progress
+            .say(&format!("Warning: the build overwrote what a patch wrote in {files}; patch its input instead"));
     }
-    let missing = missing();
-    Ok((toolchain, missing))
-}
-
-/// Copies in the extra files that build scripts get by a variable.
-fn place_pinned_files(pin: &Pin, fetcher: &Fetcher, place: &Place) -> Result<()> {
-    for file in &pin.build.files {
-        let Some(name) = file.name_for_build() else { continue };
-        let path = place.real(Part::Files).join(name);
-        let (mut content, _) = file.open(fetcher, pin.label())?;
-        fs_err::create_dir_all(path.parent().unwrap_or(&path))?;
-        io::copy(&mut content, &mut fs_err::File::create(&path)?)?;
-        files::set_mode(&path, if file.executable { 0o755 } else { 0o644 })?;
-    }
-    Ok(())
 }

@@ -8,7 +8,7 @@ use crate::{
     Code, Error, Result,
     base::{
         error::{fail, if_found},
-        files,
+        files, links,
         lock::try_exclusive,
         progress::Progress,
         scratch::Scratch,
@@ -47,7 +47,7 @@ pub(crate) enum Part {
     Temporary,
     /// Stands in for the user's home.
     User,
-    /// Where the pin's `after` commands run.
+    /// The artifact's runtime files, where the pin's commands run.
     Artifact,
     /// What stripping takes out of the executables.
     Symbols,
@@ -71,7 +71,6 @@ impl Part {
     pub(crate) fn name(self) -> &'static str {
         match self {
             Self::Tree => "src",
-
             Self::Crates => "crates",
             Self::Registry => "registry",
             Self::Git => "git",
@@ -140,19 +139,25 @@ impl Place {
         self.paths.real.join(part.name())
     }
 
-    /// For once the tree is there, and holds no link that leaves it.
-    pub(super) fn put_target_in(&mut self, workspace: &str) -> Result<()> {
+    /// For once the tree is there, and holds no link that leaves it. `configured` counts if it lies in the tree.
+    pub(super) fn choose_target_folder(&mut self, workspace: &str, configured: Option<&Path>) -> Result<()> {
         let tree = self.real(Part::Tree);
-        let real = fs_err::canonicalize(tree.join(workspace))?;
-        self.target = real.strip_prefix(&tree).unwrap_or("".as_ref()).join(TARGET);
+        let below_tree =
+            |path: &Path| Some(path.strip_prefix(&tree).ok()?.to_owned()).filter(|below| below.file_name().is_some());
+        let configured = configured.and_then(|folder| below_tree(&links::resolve(folder).ok()??.path));
+        let usual = below_tree(&fs_err::canonicalize(tree.join(workspace))?.join(TARGET));
+        self.target = configured.or(usual).unwrap_or(TARGET.into());
         Ok(())
     }
 
     /// A link that upstream has checked in would lead the build's output astray.
     pub(super) fn clear_way_for_target(&self) -> Result<()> {
-        let target = self.real_target();
-        if target.symlink_metadata().is_ok_and(|found| !found.is_dir()) {
-            fs_err::remove_file(target)?;
+        let mut path = self.real(Part::Tree);
+        for part in &self.target {
+            path.push(part);
+            if path.symlink_metadata().is_ok_and(|found| !found.is_dir()) {
+                fs_err::remove_file(&path)?;
+            }
         }
         Ok(())
     }

@@ -1,6 +1,11 @@
 //! Runs cargo's long commands: progress to the terminal, everything else to a log.
 
-use super::{Builder, failure::Failure, units, units::Units};
+use super::{
+    Workshop, commands,
+    failure::{self, Failure},
+    units,
+    units::Units,
+};
 use crate::{
     Code, Result,
     base::{input::MIB, progress::Progress},
@@ -21,20 +26,19 @@ use std::{
 /// A longer line is taken in parts.
 const MAX_LINE_BYTES: u64 = 16 * MIB;
 
-/// What one `cargo build` did.
+/// What the runs of `cargo build` in one build did.
 #[derive(Default)]
-pub(super) struct Pass {
+pub(super) struct Work {
     pub(super) executables: HashMap<String, PathBuf>,
     /// What cargo finished, or found finished.
     pub(super) units: Units,
     pub(super) compiled: BTreeSet<String>,
     pub(super) with_build_script: BTreeSet<String>,
-    pub(super) failure: Option<Failure>,
-    /// `None` where it could not be traced.
-    pub(super) report: Option<Report>,
+    /// One for each run, which is `None` where that could not be traced.
+    pub(super) reports: Vec<Option<Report>>,
 }
 
-impl Pass {
+impl Work {
     fn note(&mut self, message: Message, progress: &dyn Progress) {
         match message {
             Message::CompilerArtifact(artifact) => {
@@ -68,72 +72,69 @@ enum Line {
     ForTheLog,
 }
 
-impl Builder<'_> {
-    pub(super) fn compile(&self, command: &Command) -> Result<Pass> {
-        let mut pass = Pass::default();
-        let (failure, report) =
-            self.run_logged(command, &self.build_reach()?, Some(self.watch()?), "build", |line| {
-                let Ok(message) = serde_json::from_slice(line) else { return Line::ForTheLog };
-                pass.note(message, self.request.fetcher.progress);
-                Line::Consumed
-            })?;
-        Ok(Pass { failure, report, ..pass })
-    }
+/// What it finishes is added to `work`, also if it fails.
+pub(super) fn compile(shop: &Workshop, command: &Command, reach: &Reach, watch: Watch, work: &mut Work) -> Result<()> {
+    let (failure, report) = run_logged(shop, command, reach, Some(watch), "build", |line| {
+        let Ok(message) = serde_json::from_slice(line) else { return Line::ForTheLog };
+        work.note(message, shop.request.fetcher.progress);
+        Line::Consumed
+    })?;
+    work.reports.push(report);
+    failure.map_or(Ok(()), |failure| Err(failure::explain(shop, failure, Code::BuildFailed)))
+}
 
-    /// How many tests passed. It fails if any did not.
-    pub(crate) fn test(&self, args: &[String]) -> Result<u32> {
-        let mut command = self.compiling_command("test")?;
-        let mut reach = self.reach(true);
-        if let Some((program, target)) = self.request.runner.first().zip(self.request.target) {
-            command.arg("--config").arg(format!(
-                "target.{:?}.runner={}",
-                target.as_str(),
-                toml::Value::from(self.request.runner.to_vec())
-            ));
-            reach.read.extend(self.request.sandbox.installation_of(program.as_ref()));
-        }
-        command.args(args);
-        let mut passed = 0;
-        let (failure, _) = self.run_logged(&command, &reach, None, "test", |line| {
-            let summary = line.strip_prefix(b"test result: ok. ");
-            passed +=
-                summary.and_then(|rest| str::from_utf8(rest).ok()?.split(' ').next()?.parse::<u32>().ok()).unwrap_or(0);
-            Line::ForTheLog
-        })?;
-        match failure {
-            Some(failure) => Err(self.explain(failure, Code::CheckFailed)),
-            None => Ok(passed),
-        }
+/// How many tests passed. It fails if any did not.
+pub(super) fn test(shop: &Workshop, mut command: Command, args: &[String]) -> Result<u32> {
+    let mut reach = commands::reach_for_compiling(shop);
+    if let Some((program, target)) = shop.request.runner.first().zip(shop.request.target) {
+        command.arg("--config").arg(format!(
+            "target.{:?}.runner={}",
+            target.as_str(),
+            toml::Value::from(shop.request.runner.to_vec())
+        ));
+        reach.read.extend(shop.request.sandbox.installation_of(program.as_ref()));
     }
+    command.args(args);
+    let mut passed = 0;
+    let (failure, _) = run_logged(shop, &command, &reach, None, "test", |line| {
+        let summary = line.strip_prefix(b"test result: ok. ");
+        passed +=
+            summary.and_then(|rest| str::from_utf8(rest).ok()?.split(' ').next()?.parse::<u32>().ok()).unwrap_or(0);
+        Line::ForTheLog
+    })?;
+    match failure {
+        Some(failure) => Err(failure::explain(shop, failure, Code::CheckFailed)),
+        None => Ok(passed),
+    }
+}
 
-    fn run_logged(
-        &self,
-        command: &Command,
-        reach: &Reach,
-        watch: Option<Watch>,
-        what: &str,
-        mut consume: impl FnMut(&[u8]) -> Line,
-    ) -> Result<(Option<Failure>, Option<Report>)> {
-        let pin = self.request.pin;
-        let fetcher = self.request.fetcher;
-        let log_path =
-            fetcher.writer.cache(Cache::Logs)?.join(format!("{}@{}-{what}.log", pin.name, pin.label().as_file_name()));
-        let mut log = fs_err::File::create(&log_path)?;
-        fetcher.progress.activity("compiling");
-        // The sandbox gets a pipe, and never a file of the store.
-        let (output, writer) = io::pipe()?;
-        let mut running =
-            self.request.sandbox.spawn_watched(command, reach, watch, writer.try_clone()?.into(), writer.into())?;
-        let report = running.collect_report()?;
-        let mut output = BufReader::new(output);
-        let mut line = Vec::new();
-        while (&mut output).take(MAX_LINE_BYTES).read_until(b'\n', &mut line)? > 0 {
-            if consume(&line) == Line::ForTheLog {
-                log.write_all(&line)?;
-            }
-            line.clear();
+fn run_logged(
+    shop: &Workshop,
+    command: &Command,
+    reach: &Reach,
+    watch: Option<Watch>,
+    what: &str,
+    mut consume: impl FnMut(&[u8]) -> Line,
+) -> Result<(Option<Failure>, Option<Report>)> {
+    let pin = shop.request.pin;
+    let fetcher = shop.request.fetcher;
+    let log_path =
+        fetcher.writer.cache(Cache::Logs)?.join(format!("{}@{}-{what}.log", pin.name, pin.label().as_file_name()));
+    let mut log = fs_err::File::create(&log_path)?;
+    fetcher.progress.activity("compiling");
+    // The sandbox gets a pipe, and never a file of the store.
+    let (output, writer) = io::pipe()?;
+    let mut running =
+        shop.request.sandbox.spawn_watched(command, reach, watch, writer.try_clone()?.into(), writer.into())?;
+    let report = running.collect_report()?;
+    let mut output = BufReader::new(output);
+    let mut line = Vec::new();
+    while (&mut output).take(MAX_LINE_BYTES).read_until(b'\n', &mut line)? > 0 {
+        if consume(&line) == Line::ForTheLog {
+            log.write_all(&line)?;
         }
-        let status = running.warden.wait()?;
-        Ok(((!status.success()).then(|| Failure { what: what.into(), status, log_path }), report.join().ok().flatten()))
+        line.clear();
     }
+    let status = running.warden.wait()?;
+    Ok(((!status.success()).then(|| Failure { what: what.into(), status, log_path }), report.join().ok().flatten()))
 }

@@ -1,81 +1,71 @@
 //! Moves symbols and debug information out of the executables, for any target.
 
-use super::{Builder, Built, Part};
-use crate::{Code, Error, Result, outside::process};
+use super::{Part, Workshop};
+use crate::{Code, Error, Result, base::names::RelativePath, outside::process};
 use std::{
     io,
     path::{Path, PathBuf},
     process::Command,
 };
 
-impl Builder<'_> {
-    /// Strips the executables in [`Part::Artifact`], and writes `<path>.debug` for each below `symbols`.
-    pub(crate) fn strip(&self, built: &Built, symbols: &Path) -> Result<()> {
-        let keep = |mut content: std::fs::File, name: String| -> Result<()> {
-            let path = symbols.join(name);
-            fs_err::create_dir_all(path.parent().unwrap_or(symbols))?;
-            Ok(io::copy(&mut content, &mut fs_err::File::create(path)?).map(drop)?)
-        };
-        for (executable, output) in self.request.pin.build.executables.iter().zip(&built.paths) {
-            let path = &executable.path;
-            let seen = self.place.seen(Part::Artifact).join(path);
-            let debug = self.place.seen(Part::Symbols).join("debug");
-            if built.target.contains("apple") {
-                // Mach-O has no form that holds only the symbols, so the whole file is kept.
-                self.objcopy(&[], &[&seen, &debug])?;
-                self.objcopy(&["--strip-all"], &[&seen])?;
-            } else {
-                self.objcopy(&["--only-keep-debug"], &[&seen, &debug])?;
-                self.objcopy(&["--strip-debug", "--strip-unneeded"], &[&seen])?;
-            }
-            keep(fs_err::File::open(self.place.real(Part::Symbols).join("debug"))?.into(), format!("{path}.debug"))?;
-            for (ending, packed) in self.packed_debug_files(output) {
-                keep(packed, format!("{path}.{ending}"))?;
-            }
-        }
+/// Strips the executable at `path` in [`Part::Artifact`], and writes `<path>.debug` below `symbols`.
+/// `output` is where cargo put it.
+pub(super) fn strip(shop: &Workshop, path: &RelativePath, output: &Path, target: &str, symbols: &Path) -> Result<()> {
+    let keep = |mut content: std::fs::File, ending: &str| -> Result<()> {
+        let kept = symbols.join(format!("{path}.{ending}"));
+        fs_err::create_dir_all(kept.parent().unwrap_or(symbols))?;
+        Ok(io::copy(&mut content, &mut fs_err::File::create(kept)?).map(drop)?)
+    };
+    let seen = shop.place.seen(Part::Artifact).join(path);
+    let debug = shop.place.seen(Part::Symbols).join("debug");
+    if target.contains("apple") {
+        // Mach-O has no form that holds only the symbols, so the whole file is kept.
+        objcopy(shop, &[], &[&seen, &debug])?;
+        objcopy(shop, &["--strip-all"], &[&seen])?;
+    } else {
+        objcopy(shop, &["--only-keep-debug"], &[&seen, &debug])?;
+        objcopy(shop, &["--strip-debug", "--strip-unneeded"], &[&seen])?;
+    }
+    keep(fs_err::File::open(shop.place.real(Part::Symbols).join("debug"))?.into(), "debug")?;
+    packed_debug_files(shop, output).into_iter().try_for_each(|(ending, packed)| keep(packed, ending))
+}
+
+/// What cargo puts beside an executable under `split-debuginfo = "packed"`.
+fn packed_debug_files(shop: &Workshop, output: &Path) -> Vec<(&'static str, std::fs::File)> {
+    let folder = output.with_added_extension("dSYM").join("Contents/Resources/DWARF");
+    let below = folder.strip_prefix(shop.place.seen_target()).unwrap_or(&folder);
+    let in_bundle = std::fs::read_dir(shop.place.real_target().join(below)).into_iter().flatten().flatten();
+    let candidates = in_bundle.take(1).map(|entry| ("dwarf", folder.join(entry.file_name())));
+    let candidates = candidates.chain([("dwp", output.with_added_extension("dwp"))]);
+    candidates.filter_map(|(ending, path)| Some((ending, shop.place.open_output(&path).ok()?))).collect()
+}
+
+/// It reads files that upstream's code shaped, so it runs in the sandbox too.
+fn objcopy(shop: &Workshop, options: &[&str], files: &[&Path]) -> Result<()> {
+    let mut command = Command::new(objcopy_program(shop)?);
+    shop.set_variables(&mut command)?;
+    // Some toolchains do not tell it where their LLVM is.
+    let libraries = if cfg!(target_os = "macos") { "DYLD_FALLBACK_LIBRARY_PATH" } else { "LD_LIBRARY_PATH" };
+    command.env(libraries, shop.toolchain.sysroot.join("lib")).args(options).args(files);
+    let reach = shop.reach(&[], &[Part::Artifact, Part::Symbols, Part::Temporary]);
+    let (status, said) = shop.request.sandbox.run(&command, &reach)?;
+    if status.success() {
         Ok(())
+    } else {
+        Err(process::failure(Code::ToolFailed, "stripping", &said).with_hint(WITHOUT))
     }
+}
 
-    /// What cargo puts beside an executable under `split-debuginfo = "packed"`.
-    fn packed_debug_files(&self, output: &Path) -> Vec<(&'static str, std::fs::File)> {
-        let folder = output.with_added_extension("dSYM").join("Contents/Resources/DWARF");
-        let below = folder.strip_prefix(self.place.seen_target()).unwrap_or(&folder);
-        let in_bundle = std::fs::read_dir(self.place.real_target().join(below)).into_iter().flatten().flatten();
-        let candidates = in_bundle.take(1).map(|entry| ("dwarf", folder.join(entry.file_name())));
-        let candidates = candidates.chain([("dwp", output.with_added_extension("dwp"))]);
-        candidates.filter_map(|(ending, path)| Some((ending, self.place.open_output(&path).ok()?))).collect()
-    }
-
-    /// It reads files that upstream's code shaped, so it runs in the sandbox too.
-    fn objcopy(&self, options: &[&str], files: &[&Path]) -> Result<()> {
-        let mut command = Command::new(self.objcopy_program()?);
-        self.set_variables(&mut command)?;
-        // Some toolchains do not tell it where their LLVM is.
-        let libraries = if cfg!(target_os = "macos") { "DYLD_FALLBACK_LIBRARY_PATH" } else { "LD_LIBRARY_PATH" };
-        command.env(libraries, self.toolchain.sysroot.join("lib")).args(options).args(files);
-        let mut reach = self.place.reach(&[], &[Part::Artifact, Part::Symbols, Part::Temporary]);
-        reach.read.extend(self.machine_folders());
-        let (status, said) = self.request.sandbox.run(&command, &reach)?;
-        if status.success() {
-            Ok(())
-        } else {
-            Err(process::failure(Code::ToolFailed, "stripping", &said).with_hint(WITHOUT))
-        }
-    }
-
-    /// The toolchain's own comes first: it reads every target's files, and the manifest records its version.
-    fn objcopy_program(&self) -> Result<PathBuf> {
-        let own =
-            self.toolchain.sysroot.join("lib/rustlib").join(self.toolchain.field("host")).join("bin/rust-objcopy");
-        let of_target = self.request.target.map(|target| format!("{}-objcopy", target.replace("-unknown", "")));
-        let others = ["llvm-objcopy".to_owned()].into_iter().chain(of_target).chain(["objcopy".to_owned()]);
-        let mut programs = [own].into_iter().chain(others.filter_map(|name| which::which(name).ok()));
-        let missing = || {
-            Error::new(Code::ToolMissing, "stripping needs Rust's own objcopy, or llvm-objcopy on PATH")
-                .with_hint(WITHOUT)
-        };
-        programs.find(|program| program.exists()).ok_or_else(missing)
-    }
+/// The toolchain's own comes first: it reads every target's files, and the manifest records its version.
+fn objcopy_program(shop: &Workshop) -> Result<PathBuf> {
+    let own = shop.toolchain.sysroot.join("lib/rustlib").join(shop.toolchain.field("host")).join("bin/rust-objcopy");
+    let of_target = shop.request.target.map(|target| format!("{}-objcopy", target.replace("-unknown", "")));
+    let others = ["llvm-objcopy".to_owned()].into_iter().chain(of_target).chain(["objcopy".to_owned()]);
+    let mut programs = [own].into_iter().chain(others.filter_map(|name| which::which(name).ok()));
+    let missing = || {
+        Error::new(Code::ToolMissing, "stripping needs Rust's own objcopy, or llvm-objcopy on PATH").with_hint(WITHOUT)
+    };
+    programs.find(|program| program.exists()).ok_or_else(missing)
 }
 
 const WITHOUT: &str = "To build without stripping, set `strip = false` under [build] in the pin.";

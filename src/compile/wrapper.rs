@@ -33,7 +33,7 @@ pub(super) struct Settings {
 }
 
 /// It serves only outside packages that use no macro, since it can't know every file that a macro reads.
-#[derive(Serialize, Deserialize)]
+#[derive(Clone, Serialize, Deserialize)]
 pub(super) struct Sccache {
     pub(super) program: PathBuf,
     /// Each as `name@version`.

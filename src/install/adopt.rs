@@ -2,7 +2,7 @@
 
 use super::{
     Context, Installed,
-    gather::{Found, copy_files, list_files},
+    gather::{copy_files, list_files},
 };
 use crate::{
     Code, Error, Result,
@@ -13,6 +13,7 @@ use crate::{
         scratch::Scratch,
         wording::list,
     },
+    outside::archive::unpacked,
     outside::{
         binary::Binary,
         sandbox::{Grants, Sandbox},
@@ -22,6 +23,7 @@ use crate::{
         Project,
         pin::{Check, Pin},
     },
+    store::loose::Found,
     store::{Staged, Use},
     verifier::manifest::{LaunchSettings, Manifest},
 };
@@ -128,7 +130,10 @@ impl Input {
             return Ok(Self { directory: given.into(), _scratch: None });
         }
         let scratch = context.writer()?.scratch()?;
-        let directory = super::unpacked::unpack(given, executable, scratch.path())?;
+        let root = unpacked::unpack(fs_err::File::open(given)?, scratch.path())
+            .map_err(|error| error.within(given.display()))?;
+        let top = unpacked::only_folder_in(&root)?;
+        let directory = top.filter(|_| !root.join(executable).exists()).unwrap_or(root);
         Ok(Self { directory, _scratch: Some(scratch) })
     }
 }

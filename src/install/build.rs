@@ -8,7 +8,7 @@ use super::{Context, Installed, assemble::assemble, connection::Named, ingredien
 use crate::{
     Code, Error, ErrorKind, Expect, Result,
     base::{error::fail, names::Name, platform, progress::Progress, wording::list},
-    compile::{Builder, Request},
+    compile::{self, Request},
     probe, project,
     project::{Project, Recipe, pin::Pin},
     store::{Chooser, Revocations, Staged, Use},
@@ -94,15 +94,14 @@ fn build(context: &Context, project: &Project, chooser: &Chooser, plan: &Plan) -
         probe::check_runnable(target, runner)?;
     }
     let ingredients = Ingredients::gather(context, project, writer, recipe)?;
-    let mut builder = Builder::prepare(Request { runner, from_nothing, ..ingredients.request(target) })?;
-    let built = builder.build()?;
-    let staged = Staged::new(writer.scratch()?)?;
     let scratch = writer.scratch()?;
     let symbols = scratch.path().join("symbols");
-    let record = assemble(&builder, &built, &recipe.patches, &staged, &symbols)?;
+    let built = compile::build(Request { runner, from_nothing, ..ingredients.request(target) }, &symbols)?;
+    let staged = Staged::new(writer.scratch()?)?;
+    let record = assemble(&built, &recipe.patches, &staged)?;
     record.check(&expect.content)?;
     let prover = context.prover(writer, &ingredients.sandbox, runner);
-    prover.prove(&staged, &record, &pin.launch, &pin.checks, Some(&builder))?;
+    prover.prove(&staged, &record, &pin.launch, &pin.checks, Some(&built))?;
     if target.is_none() {
         // Upstream's own configuration may have chosen one.
         platform::check_runs_here(&record.manifest.target)?;

@@ -13,7 +13,6 @@ mod prove;
 pub(crate) mod rebuild;
 mod sbom;
 mod transfer;
-mod unpacked;
 pub(crate) mod update;
 
 use crate::{

@@ -3,7 +3,7 @@
 use crate::{
     Code, Error, Expect, Result,
     base::{error::fail, files, progress::Progress},
-    compile::Builder,
+    compile::Built,
     outside::sandbox::Sandbox,
     probe::{self, Bench, Capability, Findings, Subject},
     project::pin::Check,
@@ -22,14 +22,14 @@ pub(super) struct Prover<'a> {
 }
 
 impl Prover<'_> {
-    /// `builder` runs the checks that are cargo tests.
+    /// `built` runs the checks that are cargo tests.
     pub(super) fn prove(
         &self,
         staged: &Staged,
         record: &Record,
         launch: &LaunchSettings,
         checks: &[Check],
-        builder: Option<&Builder>,
+        built: Option<&Built>,
     ) -> Result<()> {
         let manifest = &record.manifest;
         if manifest.capabilities.is_empty() && checks.is_empty() {
@@ -58,9 +58,9 @@ impl Prover<'_> {
                 None => format!("check {number}"),
             };
             self.progress.say(&format!("Running {name}"));
-            let outcome = match (&check.cargo_test, builder) {
+            let outcome = match (&check.cargo_test, built) {
                 (None, _) => probe::check::run(check, staged.path(), &subject, &bench, self.writer.scratch()?.path()),
-                (Some(args), Some(builder)) => run_tests(builder, args, check.passes),
+                (Some(args), Some(built)) => run_tests(built, args, check.passes),
                 (Some(_), None) => {
                     fail!(CapabilityUnprovable, "{name} runs cargo tests, and an adopted artifact has no source")
                 }
@@ -100,8 +100,8 @@ fn keep_for_study(staged: &Staged, evidence: &Path) -> Result<std::path::PathBuf
     Ok(kept)
 }
 
-fn run_tests(builder: &Builder, args: &[String], expected: u32) -> Result<()> {
-    let passed = builder.test(args)?;
+fn run_tests(built: &Built, args: &[String], expected: u32) -> Result<()> {
+    let passed = built.test(args)?;
     if passed != expected {
         let command = format!("cargo test {}", args.join(" "));
         return Err(Error::mismatch(Code::CheckFailed, command, format!("{expected} to pass"), passed));

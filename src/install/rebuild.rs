@@ -4,14 +4,19 @@ use super::{Context, assemble, ingredients::Ingredients};
 use crate::{
     Code, Error, Result,
     base::{error::fail, names::Name, wording::list},
-    compile::Builder,
+    compile,
+    outside::binary::difference,
     project::Project,
     store::Staged,
     verifier::{Content, Record, manifest::MANIFEST},
 };
-use std::collections::{BTreeMap, BTreeSet};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    path::Path,
+};
 
-pub(crate) fn rebuild(context: &Context, project: &Project, original: &Record) -> Result<()> {
+/// `folder` holds the files of `original`, unless that is a bundle.
+pub(crate) fn rebuild(context: &Context, project: &Project, original: &Record, folder: Option<&Path>) -> Result<()> {
     let Some(recorded) = &original.manifest.build else {
         fail!(InputsMismatch, "an adopted artifact was not built here, so it can't be rebuilt")
     };
@@ -31,15 +36,10 @@ pub(crate) fn rebuild(context: &Context, project: &Project, original: &Record) -
     let writer = context.writer()?;
     let _lock = writer.lock_build(&pin.name)?;
     let ingredients = Ingredients::gather(context, project, &writer, &recipe)?;
-    let mut builder = Builder::prepare(ingredients.request(target))?;
-    let built = builder.build()?;
-    let mut rebuilt = assemble::assemble(
-        &builder,
-        &built,
-        &recipe.patches,
-        &Staged::new(writer.scratch()?)?,
-        writer.scratch()?.path(),
-    )?;
+    let symbols = writer.scratch()?;
+    let built = compile::build(ingredients.request(target), symbols.path())?;
+    let staged = Staged::new(writer.scratch()?)?;
+    let mut rebuilt = assemble::assemble(&built, &recipe.patches, &staged)?;
     // How a build was confined is a fact about that build, and no part of its result.
     rebuilt.manifest.sandbox.clone_from(&original.manifest.sandbox);
     if rebuilt.manifest == original.manifest {
@@ -50,19 +50,26 @@ pub(crate) fn rebuild(context: &Context, project: &Project, original: &Record) -
         "`gateway-install --sdk-rev {} --build` makes a new build current. If that differs too, look for a build script that reads the time.",
         pin.label()
     );
-    let message = format!("a second build differs:\n{}", differences(original, &rebuilt).join("\n"));
+    let locate = |path: &str| {
+        let debug_file = symbols.path().join(format!("{path}.debug"));
+        difference::describe(&folder?.join(path), &staged.path().join(path), &debug_file).ok()
+    };
+    let message = format!("a second build differs:\n{}", differences(original, &rebuilt, locate).join("\n"));
     Err(Error::new(Code::RebuildDiffers, message).with_hint(hint))
 }
 
 /// One line for each file that differs, and one for the toolchain if that does.
-fn differences(original: &Record, rebuilt: &Record) -> Vec<String> {
+fn differences(original: &Record, rebuilt: &Record, locate: impl Fn(&str) -> Option<String>) -> Vec<String> {
     let [old, new] = [original, rebuilt]
         .map(|record| record.manifest.files.iter().map(|file| (&*file.path, file.sha256)).collect::<BTreeMap<_, _>>());
     let paths: BTreeSet<&str> =
         old.keys().chain(new.keys()).copied().filter(|path| old.get(path) != new.get(path)).collect();
     let mut lines: Vec<String> = paths
         .iter()
-        .map(|path| format!("{path}: expected {}, found {}", list(old.get(path)), list(new.get(path))))
+        .map(|path| {
+            let place = locate(path).map(|place| format!("; {place}")).unwrap_or_default();
+            format!("{path}: expected {}, found {}{place}", list(old.get(path)), list(new.get(path)))
+        })
         .collect();
     if let (Some(old), Some(new)) = (&original.manifest.build, &rebuilt.manifest.build)
         && old.rustc != new.rustc

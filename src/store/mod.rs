@@ -9,6 +9,7 @@ pub(crate) mod gc;
 pub(crate) mod health;
 pub(crate) mod journal;
 mod lookup;
+pub(crate) mod loose;
 mod mend;
 pub(crate) mod own_json;
 pub(crate) mod remove;

@@ -17,7 +17,7 @@ fn with_outside_script(world: &World, shell: &str) -> Server {
 }
 
 /// Builds the pin again. It gives what was compiled, what the program prints, and what the install said.
-fn again(world: &World) -> (Value, String, String) {
+pub fn again(world: &World) -> (Value, String, String) {
     world.sh("chmod -R u+w store/artifacts; rm -r store/artifacts/*");
     let output = world.json("--sdk-rev v1").output().unwrap();
     let said = String::from_utf8_lossy(&output.stderr).into_owned();
@@ -29,15 +29,19 @@ fn again(world: &World) -> (Value, String, String) {
     )
 }
 
-fn is_traced(world: &World) -> bool {
+pub fn is_traced(world: &World) -> bool {
     cfg!(target_os = "linux") && world.machine.has_sandbox()
 }
 
 #[test]
 fn a_package_sees_the_workspace_above_its_output_and_is_compiled_anew_only_when_its_answers_change() {
     let world = World::new();
-    let _mirror =
-        with_outside_script(&world, &format!("cat {WORKSPACE}/tuning || echo default; ls {WORKSPACE}/extras"));
+    let _mirror = with_outside_script(
+        &world,
+        &format!(
+            "cat {WORKSPACE}/tuning || echo default; ls {WORKSPACE}/extras; [ -e {WORKSPACE}/absent/../src ]; true"
+        ),
+    );
     world.write("upstream/extras/one", "");
     install_upstream(&world);
     assert_eq!(world.stdout("exec"), "default\none\n");
@@ -45,6 +49,7 @@ fn a_package_sees_the_workspace_above_its_output_and_is_compiled_anew_only_when_
         ("echo 1 > unrelated", "default\none", None),
         ("echo large > tuning", "large\none", Some("src/tuning has changed")),
         ("echo small > tuning", "small\none", Some("src/tuning has changed")),
+        ("mkdir absent; echo > absent/x", "small\none", Some("has changed")),
         ("echo 2 > extras/two", "small\none\ntwo", Some("src/extras has changed")),
     ];
     for (step, (edit, prints, reason)) in steps.into_iter().enumerate() {
@@ -165,6 +170,43 @@ fn a_build_has_terminals_and_shared_memory_of_its_own_and_signals_fail_no_call()
         let planted = tempfile::NamedTempFile::new_in("/dev/shm").unwrap();
         world.write("upstream/planted", planted.path().to_str().unwrap());
         install_upstream(world);
-        assert_eq!(world.stdout("exec"), "terminal 1, semaphore 1, others' memory 0, failed calls 0, signals 1\n");
+        assert_eq!(
+            world.stdout("exec"),
+            "terminal 1, by its name 1, semaphore 1, others' memory 0, failed calls 0, signals 1\n"
+        );
     });
+}
+
+#[test]
+fn the_target_folder_lies_where_upstreams_configuration_puts_it_in_the_tree() {
+    for (configured, expected) in
+        [("out/../made/here", "/src/made/here/release/"), ("/elsewhere", "/src/target/release/")]
+    {
+        let world = World::new();
+        let config = format!("[build]\ntarget-dir = {configured:?}\n");
+        let script = script_that_runs("run.sh");
+        let files = [
+            (".cargo/config.toml", &*config),
+            ("build.rs", &script),
+            ("run.sh", "echo $OUT_DIR"),
+            ("src/main.rs", PRINTS_WHAT_WAS_SEEN),
+        ];
+        write_upstream(&world, "", &files);
+        install_upstream(&world);
+        assert_has(&world.stdout("exec"), expected);
+    }
+}
+
+#[test]
+fn a_rebuild_that_differs_says_how_many_bytes_and_in_which_symbol() {
+    let world = World::new();
+    let main = r#"static STAMP: [u8; 64] = *include_bytes!(concat!(env!("OUT_DIR"), "/seen"));
+        fn main() { println!("{:?}", std::hint::black_box(&STAMP)); }"#;
+    let files =
+        [("build.rs", &*script_that_runs("run.sh")), ("run.sh", "head -c 64 /dev/urandom"), ("src/main.rs", main)];
+    write_upstream(&world, "", &files);
+    install_upstream(&world);
+    let differs = world.fails("verify --rebuild", 3, "rebuild-differs");
+    assert_has(&differs, " bytes differ: ");
+    assert_has(&differs, " in tiny::STAMP (");
 }

@@ -23,6 +23,7 @@ mod layout;
 mod library;
 mod locks;
 mod manual;
+mod packages;
 mod pins;
 mod porting;
 mod probes;

@@ -22,8 +22,8 @@ pub fn with_outside_script(world: &World, shell: &str) -> Server {
 
 /// Builds the pin again, and gives what was compiled and what it prints.
 fn again(world: &World) -> (Value, String) {
-    world.sh("chmod -R u+w store/artifacts; rm -r store/artifacts/*");
-    (world.ok("--sdk-rev v1")["compiled"].take(), world.stdout("exec").trim().into())
+    let (compiled, printed, _) = crate::fidelity::again(world);
+    (compiled, printed)
 }
 
 #[test]

@@ -48,23 +48,34 @@ fn release_for_two_platforms() {
 fn pin_a_large_sdk() {
     let world = World::new();
     use_cross_toolchain(&world);
-    let members = ["sdk", "sdk-linux-sandbox", "sdk-tool-host"];
+    let members = ["sdk", "sdk-jail", "sdk-linux-sandbox", "sdk-tool-host"];
     world.write("upstream/sdk-rs/Cargo.toml", format!("[workspace]\nresolver = \"2\"\nmembers = {members:?}\n"));
     for member in members {
         world.write(format!("upstream/sdk-rs/{member}/Cargo.toml"), package(member, "1.2.0"));
         world.write(format!("upstream/sdk-rs/{member}/src/main.rs"), MAIN);
     }
-    let needs_engine = "fn main() { std::fs::read(std::env::var(\"ENGINE_ARCHIVE\").unwrap()).unwrap(); }";
+    let needs_engine = r#"fn main() {
+        for variable in ["ENGINE_ARCHIVE", "ENGINE_BINDINGS"] { std::fs::read(std::env::var(variable).unwrap()).unwrap(); } }"#;
     world.write("upstream/sdk-rs/sdk/build.rs", needs_engine);
+    let knows_its_jail = MAIN.replace("hello\"", "hello {}\", env!(\"SDK_JAIL_SHA256\")");
+    world.write("upstream/sdk-rs/sdk/src/main.rs", knows_its_jail);
+    let jail =
+        r#"#[link(name = "caps")] extern "C" { fn caps() -> i32; } fn main() { println!("{}", unsafe { caps() }); }"#;
+    world.write("upstream/sdk-rs/sdk-jail/src/main.rs", jail);
+    world.write("caps.c", "int caps(void) { return 7; }");
     world.sh("cd upstream/sdk-rs; cargo generate-lockfile --offline");
     world.release("rust-v1.2.0", &[]);
     world.patch_edit("fix.patch", "sdk-rs/sdk/src/main.rs", "hello", "fixed");
     world.script("search", "echo found");
     world.sh("mkdir -p www/rust-v1.2.0 www/engine-v140.0.0; python3 -m zipfile -c www/search-14.1.0-arm64.zip search");
+    world.sh("mkdir -p caps/lib voices; for number in $(seq 38); do echo $number > voices/$number; done");
     for target in TARGETS {
+        let compiler = if target == ARM { "aarch64-linux-gnu-gcc" } else { "cc" };
         world.sh(&format!(
-            "tar -czf www/search-14.1.0-{target}.tar.gz search
-             zstd -q search -o www/rust-v1.2.0/sandbox-helper-{target}.zst
+            "{compiler} -c caps.c; ar rc caps/lib/libcaps.a caps.o; tar -czf www/libcaps-2.0-{target}.tar.gz caps
+             tar -czf www/rust-v1.2.0/voices-{target}.tar.gz voices; touch www/engine-v140.0.0/bindings_{target}.rs
+             tar -czf www/search-14.1.0-{target}.tar.gz search
+             zstd -q search -o www/rust-v1.2.0/shell-{target}.zst
              gzip < search > www/engine-v140.0.0/libengine_{target}.a.gz"
         ));
     }
@@ -73,9 +84,19 @@ fn pin_a_large_sdk() {
     let mut page = Page::read("docs/guides/large-sdk.md");
     page.text = page.text.replace("https://example.invalid", &server.url);
     page.run(&mut shell(&world));
-    assert_eq!(world.sh("store/current/bin/sdk; store/current/sdk-path/search"), "fixed\nfound\n");
-    let for_arm = path_of(&world.ok(&format!("verify --target {ARM}")), "path");
-    assert!(for_arm.join("bin/sdk-linux-sandbox").exists());
+    for (target, runner) in [(TARGETS[0], ""), (ARM, "qemu-aarch64-static -L /usr/aarch64-linux-gnu")] {
+        let package = path_of(&world.ok(&format!("verify --target {target}")), "path");
+        let jail = sha256(std::fs::read(package.join("sdk-resources/jail")).unwrap());
+        let tour = format!(
+            "{runner} bin/sdk; {runner} sdk-resources/jail; sdk-path/search; cat sdk-resources/voices/38 *e.json"
+        );
+        let about = format!(r#"{{"version": "1.2.0", "target": "{target}"}}"#);
+        assert_eq!(
+            world.sh(&format!("cd '{}'; {tour}", package.display())),
+            format!("fixed {jail}\n7\nfound\n38\n{about}")
+        );
+        assert_eq!(package.join("bin/sdk-linux-sandbox").exists(), target == ARM);
+    }
 }
 
 #[test]

@@ -3,6 +3,7 @@
 use crate::{
     Result,
     author::workspace::Workspace,
+    base::names::RelativePath,
     base::{names::Name, platform, wording::list},
     outside::redact,
     project::{Recipe, pin::Pin},
@@ -120,7 +121,7 @@ fn of_pin(pin: &Pin) -> Facts<'static> {
         all.retain(|key, _| !["format", "capabilities", "patch", "lock", "patched"].contains(&key.as_str()));
     }
     let mut take_files = |table: &mut Value, within: String| {
-        for key in ["executable", "file"] {
+        for key in ["executable", "file", "template"] {
             let entries = table.as_object_mut().and_then(|table| table.remove(key)).unwrap_or_default();
             for entry in entries.as_array().into_iter().flatten() {
                 let place = entry["path"].as_str().or(entry["variable"].as_str()).unwrap_or_default();
@@ -152,7 +153,13 @@ fn as_built(pin: &Pin, beside: &Manifest) -> Result<Facts<'static>> {
         "build": { "profile": pin.build.profile(), "inputs": { "source_tree": inputs.source_tree, "extra_files": inputs.extra_files, "settings": inputs.settings } },
     });
     flatten("", recorded, &mut facts.settings);
-    let companions = pin.build.files.iter().filter_map(|file| file.path.as_ref());
+    let pinned = pin.build.files.iter().filter(|file| !file.unpack).filter_map(|file| file.path.as_ref());
+    // The pin does not list what its folders hold.
+    let folders = pin.build.files.iter().filter(|file| file.unpack).filter_map(|file| file.path.as_ref());
+    let is_in_a_folder =
+        |path: &&RelativePath| folders.clone().any(|folder| std::path::Path::new(path.as_str()).starts_with(folder));
+    let unpacked = beside.files.iter().map(|file| &file.path).filter(is_in_a_folder);
+    let companions = pinned.chain(unpacked).chain(pin.build.templates.iter().map(|template| &template.path));
     let paths = pin.build.executables.iter().map(|executable| &executable.path).chain(companions);
     facts.files = paths.map(|path| (path.to_string(), String::new())).collect();
     Ok(facts)

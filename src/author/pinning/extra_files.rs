@@ -62,7 +62,7 @@ impl Hasher<'_> {
     fn digest(&self, file: &ExtraFile) -> Result<Sha256> {
         match file.sha256 {
             Some(known) if !self.checks_all => Ok(known),
-            _ => Ok(file.open(self.fetcher, &self.label)?.1),
+            _ => Ok(file.take_out(self.fetcher, &self.label)?.download_sha256),
         }
     }
 }

@@ -41,7 +41,8 @@ impl Workspace {
                 Some(known) => known.path.clone(),
                 None => format!("bin/{name}").parse()?,
             };
-            build.executables.push(Executable { package: package.name.parse()?, name, path });
+            let sha256_variable = known.and_then(|known| known.sha256_variable.clone());
+            build.executables.push(Executable { package: package.name.parse()?, name, path, sha256_variable });
             versions.push(package.version.to_string());
         }
         Ok(versions.swap_remove(0))

@@ -1,9 +1,11 @@
-//! Walks a tar stream for sources and bundles. It hands out entries and writes nothing itself.
+//! Walks a tar stream for sources and bundles. The walk hands out entries and writes nothing itself.
 
 #[cfg(feature = "cli")]
 pub(crate) mod compression;
 #[cfg(feature = "cli")]
 pub(crate) mod members;
+#[cfg(feature = "cli")]
+pub(crate) mod unpacked;
 
 use crate::{
     Error, Result,

@@ -1,5 +1,6 @@
 //! Reads an executable's headers: which platform it is for, and what it needs to start. Nothing is run.
 
+pub(crate) mod difference;
 mod elf;
 mod libraries;
 mod mach_o;

@@ -91,6 +91,10 @@ impl Upstream {
         Ok(upstream)
     }
 
+    pub(crate) fn target_folder(&self) -> Option<&Path> {
+        self.merged.get("build")?.get("target-dir")?.as_str().map(Path::new)
+    }
+
     pub(crate) fn chooses_target(&self) -> bool {
         self.merged.get("build").is_some_and(|build| build.get("target").is_some())
     }
@@ -152,7 +156,8 @@ impl Includes {
 /// Lays `table` over `merged`. Its relative paths start at `base`.
 pub(crate) fn merge(merged: &mut Table, table: Table, base: &Path) {
     for (key, value) in table {
-        let is_path = matches!(&*key, "directory" | "local-registry" | "path" | "cainfo" | "proxy-cainfo");
+        let is_path =
+            matches!(&*key, "directory" | "local-registry" | "path" | "cainfo" | "proxy-cainfo" | "target-dir");
         match (merged.entry(&key).or_insert(Table::new().into()), value) {
             (Value::Table(inner), Value::Table(table)) => merge(inner, table, base),
             (slot, Value::String(path)) if is_path => *slot = base.join(path).to_string_lossy().into_owned().into(),

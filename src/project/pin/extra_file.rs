@@ -1,4 +1,4 @@
-//! A file that a pin names by its digest: a companion, or something that a build script would download.
+//! A file or a folder that a pin names by its digest: a companion, or something that a build script would download.
 
 use super::settings::is_default;
 use crate::{
@@ -7,10 +7,10 @@ use crate::{
         error::fail,
         names::{Name, RelativePath, Revision, Variable},
     },
-    source::fetch::{Fetcher, Inside, location},
+    source::fetch::{Extra, Fetcher, Inside, location},
 };
 use serde::{Deserialize, Serialize};
-use std::{collections::BTreeMap, fs::File};
+use std::collections::BTreeMap;
 
 const TARGET_PLACEHOLDER: &str = "{target}";
 
@@ -21,12 +21,15 @@ pub(crate) struct ExtraFile {
     /// Of the download, as makers publish it.
     #[serde(skip_serializing_if = "is_default")]
     pub(crate) sha256: Option<Sha256>,
-    /// The download is an archive, and this is the file in it.
+    /// The download is an archive, and this is the file in it, or with `unpack` the folder.
     #[serde(skip_serializing_if = "is_default")]
     pub(crate) member: Option<String>,
     /// The download is the file in gzip, xz or zstd.
     #[serde(default, skip_serializing_if = "is_default")]
     pub(crate) decompress: bool,
+    /// The download is an archive that stands for a folder.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub(crate) unpack: bool,
     /// Its place in the artifact, as a companion.
     #[serde(skip_serializing_if = "is_default")]
     pub(crate) path: Option<RelativePath>,
@@ -51,6 +54,13 @@ impl ExtraFile {
         }
         if self.member.is_some() && self.decompress {
             fail!(PinInvalid, "the [[build.file]] {} has a `member`, so it needs no `decompress`", self.file_name());
+        }
+        if self.unpack && (self.decompress || self.executable) {
+            fail!(
+                PinInvalid,
+                "the [[build.file]] {} has `unpack`, so it takes no `decompress` or `executable`",
+                self.file_name()
+            );
         }
         Ok(())
     }
@@ -79,10 +89,12 @@ impl ExtraFile {
         }
     }
 
-    /// The content, and the digest of the download that held it.
-    pub(crate) fn open(&self, fetcher: &Fetcher, label: &Revision) -> Result<(File, Sha256)> {
-        let inside = match &self.member {
-            Some(member) => Inside::Member(location::with_revision(member, label)),
+    /// Takes it out of its download.
+    pub(crate) fn take_out(&self, fetcher: &Fetcher, label: &Revision) -> Result<Extra> {
+        let member = self.member.as_ref().map(|member| location::with_revision(member, label));
+        let inside = match member {
+            _ if self.unpack => Inside::Folder(member),
+            Some(member) => Inside::Member(member),
             None if self.decompress => Inside::Compressed,
             None => Inside::Whole,
         };
@@ -91,7 +103,8 @@ impl ExtraFile {
 
     /// Where build scripts find it among the pinned files, if they get it.
     pub(crate) fn name_for_build(&self) -> Option<String> {
-        Some(format!("{}/{}", self.variable.as_ref()?, self.file_name()))
+        let variable = self.variable.as_ref()?;
+        Some(if self.unpack { variable.to_string() } else { format!("{variable}/{}", self.file_name()) })
     }
 
     /// Build scripts often go by the ending of the name.

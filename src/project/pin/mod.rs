@@ -1,13 +1,16 @@
 //! A pin: what to build. `pin` writes it; people review, edit and commit it.
 
 mod extra_file;
+pub(crate) mod pointers;
 mod render;
 mod settings;
 mod targets;
+mod template;
 
 pub(crate) use extra_file::ExtraFile;
 pub(crate) use settings::{Build, Check, Executable};
 pub(crate) use targets::TargetSettings;
+pub(crate) use template::Template;
 
 use crate::{
     Code, Error, Result, Sha256,

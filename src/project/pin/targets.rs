@@ -1,6 +1,6 @@
 //! One pin for several platforms. A build sees the pin with one target's settings folded in, and no other's.
 
-use super::{Executable, ExtraFile, Pin, settings::is_default};
+use super::{Build, Executable, ExtraFile, Pin, Template, settings::is_default};
 use crate::{
     Result,
     base::{
@@ -28,6 +28,8 @@ pub(crate) struct TargetSettings {
     #[serde(skip_serializing_if = "is_default")]
     pub(crate) runner: Vec<String>,
     #[serde(skip_serializing_if = "is_default")]
+    pub(crate) after_each: Vec<Vec<String>>,
+    #[serde(skip_serializing_if = "is_default")]
     pub(crate) after: Vec<Vec<String>>,
     #[serde(skip_serializing_if = "is_default")]
     pub(crate) env: BTreeMap<Variable, String>,
@@ -35,6 +37,30 @@ pub(crate) struct TargetSettings {
     pub(crate) executables: Vec<Executable>,
     #[serde(rename = "file", skip_serializing_if = "is_default")]
     pub(crate) files: Vec<ExtraFile>,
+    #[serde(rename = "template", skip_serializing_if = "is_default")]
+    pub(crate) templates: Vec<Template>,
+}
+
+impl TargetSettings {
+    fn add_to(self, build: &mut Build) {
+        let Self { features, rustflags, linker, runner: _, after_each, after, env, executables, files, templates } =
+            self;
+        build.features.extend(features);
+        build.rustflags.extend(rustflags);
+        build.linker = linker.or(build.linker.take());
+        build.after_each.extend(after_each);
+        build.after.extend(after);
+        build.env.extend(env);
+        for executable in executables {
+            replace_or_add(&mut build.executables, executable, |old, new| old.name == new.name || old.path == new.path);
+        }
+        for file in files {
+            replace_or_add(&mut build.files, file, ExtraFile::has_place_of);
+        }
+        for template in templates {
+            replace_or_add(&mut build.templates, template, |old, new| old.path == new.path);
+        }
+    }
 }
 
 impl Pin {
@@ -77,21 +103,11 @@ impl Pin {
         let mut pin = Self { targets: BTreeMap::new(), ..self.clone() };
         let build = &mut pin.build;
         build.target.take_if(|default| Some(&*default) != target);
-        let Some(target) = target else { return pin };
-        let TargetSettings { features, rustflags, linker, runner: _, after, env, executables, files } =
-            self.targets.get(target).cloned().unwrap_or_default();
-        build.features.extend(features);
-        build.rustflags.extend(rustflags);
-        build.linker = linker.or(build.linker.take());
-        build.after.extend(after);
-        build.env.extend(env);
-        for executable in executables {
-            replace_or_add(&mut build.executables, executable, |old, new| old.name == new.name || old.path == new.path);
+        if let Some(target) = target {
+            self.targets.get(target).cloned().unwrap_or_default().add_to(build);
+            build.files = build.files.iter().map(|file| file.for_target(target)).collect();
         }
-        for file in files {
-            replace_or_add(&mut build.files, file, ExtraFile::has_place_of);
-        }
-        build.files = build.files.iter().map(|file| file.for_target(target)).collect();
+        build.templates = build.templates.iter().map(|template| template.with_version(&self.version)).collect();
         pin
     }
 
@@ -119,12 +135,16 @@ impl Pin {
     }
 
     pub(super) fn validate_targets(&self) -> Result<()> {
+        if self.targets.is_empty() {
+            return self.build.check_pointers();
+        }
         for target in self.targets.keys() {
             let within = format!("[target.{target}]");
             if !platform::is_whole(target) {
                 fail!(PinInvalid, "{within} needs a whole Rust target, such as aarch64-unknown-linux-gnu");
             }
-            self.for_target(Some(target)).build.validate().map_err(|error| error.within(within))?;
+            let build = self.for_target(Some(target)).build;
+            build.validate().and_then(|()| build.check_pointers()).map_err(|error| error.within(within))?;
         }
         Ok(())
     }

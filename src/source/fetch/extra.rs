@@ -1,18 +1,19 @@
-//! Single files that a pin names by SHA-256.
+//! Files and folders that a pin names by SHA-256.
 
 use super::{
     Fetcher, Stream, fetch_failure,
-    inside::{decompress, extract},
+    inside::{decompress, extract, extract_folder},
 };
 use crate::{
     Code, Error, Result, Sha256,
-    base::{digest, draft::Draft, names::Revision},
+    base::{digest, draft::Draft, names::Revision, scratch::Scratch},
     outside::{archive::compression::MAX_ARCHIVE_BYTES, download, redact},
     store::Cache,
 };
 use std::{
     fs::File,
     io::{Read, Seek, Write},
+    path::PathBuf,
 };
 
 /// Where in its download a file is.
@@ -20,24 +21,48 @@ pub(crate) enum Inside {
     Whole,
     Compressed,
     Member(String),
+    /// Without a name it is all of the archive, or its one top folder.
+    Folder(Option<String>),
+}
+
+pub(crate) struct Extra {
+    pub(crate) content: Content,
+    pub(crate) download_sha256: Sha256,
+}
+
+pub(crate) enum Content {
+    /// Open at its start.
+    File(File),
+    Folder {
+        path: PathBuf,
+        _scratch: Scratch,
+    },
 }
 
 impl Fetcher<'_> {
-    /// The file, open at its start, and the digest of its download. Without `expected`, any content will do.
+    /// Without `expected`, any download will do.
     pub(crate) fn extra_file(
         &self,
         location: &str,
         label: &Revision,
         expected: Option<Sha256>,
         inside: &Inside,
-    ) -> Result<(File, Sha256)> {
-        let (download, sha256) = self.cached_download(location, label, expected)?;
-        let unpacked = match inside {
-            Inside::Whole => return Ok((download, sha256)),
-            Inside::Compressed => decompress(download, self.writer.scratch()?.path()),
-            Inside::Member(name) => extract(&download, name, self.writer.scratch()?.path()),
-        };
-        Ok((unpacked.map_err(|error| error.within(redact::urls_in(location)))?, sha256))
+    ) -> Result<Extra> {
+        let (download, download_sha256) = self.cached_download(location, label, expected)?;
+        let content = self.take_out(download, inside).map_err(|error| error.within(redact::urls_in(location)))?;
+        Ok(Extra { content, download_sha256 })
+    }
+
+    fn take_out(&self, download: File, inside: &Inside) -> Result<Content> {
+        Ok(match inside {
+            Inside::Whole => Content::File(download),
+            Inside::Compressed => Content::File(decompress(download, self.writer.scratch()?.path())?),
+            Inside::Member(name) => Content::File(extract(&download, name, self.writer.scratch()?.path())?),
+            Inside::Folder(name) => {
+                let scratch = self.writer.scratch()?;
+                Content::Folder { path: extract_folder(download, name.as_deref(), scratch.path())?, _scratch: scratch }
+            }
+        })
     }
 
     fn cached_download(&self, location: &str, label: &Revision, expected: Option<Sha256>) -> Result<(File, Sha256)> {

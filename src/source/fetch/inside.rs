@@ -1,4 +1,4 @@
-//! Takes one file out of a download.
+//! Takes one file or folder out of a download.
 
 use crate::{
     Code, Error, Result,
@@ -7,12 +7,13 @@ use crate::{
         self, Labelled,
         compression::{self, MAX_ARCHIVE_BYTES},
         members::{self, Member},
+        unpacked,
     },
 };
 use std::{
     fs::File,
     io::{self, Read, Seek},
-    path::Path,
+    path::{Path, PathBuf},
 };
 
 const MAX_LINKS: usize = 8;
@@ -35,6 +36,19 @@ pub(super) fn decompress(download: File, scratch: &Path) -> Result<File> {
         fail!(ArchiveInvalid, "it is not in gzip, xz or zstd");
     }
     copied(content, scratch)
+}
+
+/// Gives where the folder lies below `scratch`. `name` may leave off the archive's top folder.
+pub(super) fn extract_folder(archive: File, name: Option<&str>, scratch: &Path) -> Result<PathBuf> {
+    let root = unpacked::unpack(archive, scratch)?;
+    let top = unpacked::only_folder_in(&root)?;
+    let Some(name) = name else { return Ok(top.unwrap_or(root)) };
+    let real_root = fs_err::canonicalize(&root)?;
+    let mut candidates = [root].into_iter().chain(top).filter_map(|start| start.join(name).canonicalize().ok());
+    match candidates.find(|path| path.is_dir() && path.starts_with(&real_root)) {
+        Some(folder) => Ok(folder),
+        None => fail!(FileMissing, "it has no folder {name}"),
+    }
 }
 
 enum Found {

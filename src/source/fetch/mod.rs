@@ -11,7 +11,7 @@ mod sample;
 mod submodules;
 mod survey;
 
-pub(crate) use extra::Inside;
+pub(crate) use extra::{Content, Extra, Inside};
 pub(crate) use survey::Survey;
 
 use super::tree::{PackWriter, Tree};

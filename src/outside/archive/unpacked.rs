@@ -1,12 +1,12 @@
-//! Unpacks an archive of prebuilt files, for `adopt`.
+//! Unpacks an archive of prebuilt files into a folder.
 
+use super::{
+    compression,
+    members::{self, Member},
+};
 use crate::{
     Result,
     base::{error::fail, files},
-    outside::archive::{
-        compression,
-        members::{self, Member},
-    },
 };
 use fs_err::os::unix::fs::{OpenOptionsExt, symlink};
 use std::{
@@ -16,8 +16,8 @@ use std::{
     path::{Path, PathBuf},
 };
 
-/// Gives the folder below `scratch` at which `executable` starts: the archive's root, or its one top folder.
-pub(super) fn unpack(archive: &Path, executable: &Path, scratch: &Path) -> Result<PathBuf> {
+/// Gives the archive's root, which lies below `scratch`.
+pub(crate) fn unpack(archive: impl io::Read, scratch: &Path) -> Result<PathBuf> {
     let root = scratch.join("unpacked");
     fs_err::create_dir(&root)?;
     let place = |name: &[u8]| -> Result<PathBuf> {
@@ -29,7 +29,7 @@ pub(super) fn unpack(archive: &Path, executable: &Path, scratch: &Path) -> Resul
         Ok(path)
     };
     let mut links = Vec::new();
-    members::walk(fs_err::File::open(archive)?, scratch, |name, member| {
+    members::walk(archive, scratch, |name, member| {
         match member {
             Member::Directory => {}
             Member::File { executable, size, content } => {
@@ -47,8 +47,7 @@ pub(super) fn unpack(archive: &Path, executable: &Path, scratch: &Path) -> Resul
             Member::Link { target } => links.push((place(&name)?, target)),
         }
         Ok(())
-    })
-    .map_err(|error| error.within(archive.display()))?;
+    })?;
     // Every directory stands by now, so nothing is ever made through a link.
     for (path, target) in links {
         if path.symlink_metadata().is_ok() {
@@ -60,8 +59,13 @@ pub(super) fn unpack(archive: &Path, executable: &Path, scratch: &Path) -> Resul
         }
         symlink(OsStr::from_bytes(&target), path)?;
     }
-    match &files::entries(&root)?[..] {
-        [top] if top.symlink_metadata()?.is_dir() && !root.join(executable).exists() => Ok(top.clone()),
-        _ => Ok(root),
-    }
+    Ok(root)
+}
+
+/// The top folder, if `root` holds nothing else.
+pub(crate) fn only_folder_in(root: &Path) -> Result<Option<PathBuf>> {
+    Ok(match &files::entries(root)?[..] {
+        [top] if top.symlink_metadata()?.is_dir() => Some(top.clone()),
+        _ => None,
+    })
 }
