@@ -150,10 +150,19 @@ pub fn upgrade() {
             continue;
         };
         let theirs = format!("sh cargo install -q --locked --root root {CRATE}@{release} 2>/dev/null");
-        Case { world: &world, rounds: 1, prepare: &|| _ = world.sh("sync") }.compare_slow(
-            &format!("install of {CRATE} {release}, which {change}"),
-            &install,
-            &[("`cargo install --locked`", &theirs)],
-        );
+        let compare = |circumstance: &str, store: &str| {
+            Case { world: &world, rounds: 1, prepare: &|| _ = world.sh("rm -rf root; sync") }.compare_slow(
+                &format!("install of {CRATE} {release}, which {change}{circumstance}"),
+                &format!("--store {store} {install}"),
+                &[("`cargo install --locked`", &theirs)],
+            );
+        };
+        world.sh("rm -rf other; cp -a store other");
+        compare("", "store");
+        if release == "1.0.126" {
+            // It brings a library, so the loader's cache changes too.
+            world.sh("apt-get install -qq --reinstall --no-install-recommends libonig5 >&2");
+            compare(", after a system package was installed", "other");
+        }
     }
 }
