@@ -13,7 +13,7 @@ case $CARGO_MANIFEST_DIR in "$root"/src*) ;; *) set -- "$@" --remap-path-prefix=
 exec "$@" ${OUT_DIR:+--remap-path-prefix="$OUT_DIR=/out/$name"}"#;
 
 const NO_DEBUG_INFO: &str = "\n[profile.dev]\ndebug = false\n";
-const MOVES_A_LOCKED_CRATE: &str = "sed -i s/=1.0.10/=1.0.11/ Cargo.toml; cargo update -q itoa";
+const MOVES_A_LOCKED_CRATE: &str = "sed -i s/=1.0.14/=1.0.15/ Cargo.toml; cargo update -q itoa";
 
 struct Trial {
     world: World,
@@ -32,7 +32,7 @@ impl Trial {
     /// `more` goes at the end of the pin.
     fn pin(&self, dependencies: &str, files: &[(&str, &str)], more: &str) {
         let world = &self.world;
-        write_upstream(world, &format!("{NO_DEBUG_INFO}[dependencies]\nitoa = \"=1.0.10\"\n{dependencies}"), files);
+        write_upstream(world, &format!("{NO_DEBUG_INFO}[dependencies]\nitoa = \"=1.0.14\"\n{dependencies}"), files);
         world.sh("cd upstream; cargo generate-lockfile -q");
         world.release("v1", &[]);
         let pin = path_of(&world.ok(&format!("pin --sdk-rev v1 --source upstream --name {}", self.name)), "pin");
