@@ -62,6 +62,8 @@ codes! {
         "Install it and put it on PATH.";
     ToolchainMissing = "toolchain-missing", Failed, "The Rust toolchain that the source asks for is not installed.",
         "Install it with rustup, or set `toolchain` under `[build]` in the pin.";
+    SignerFailed = "signer-failed", Failed, "ssh-agent or a signing program gave no valid signature. Nothing was published.",
+        "`PROGRAM public-key` must print the key as PEM, and `PROGRAM sign` must write the 64 bytes of the signature of its input.";
     ToolFailed = "tool-failed", Failed, "git, cargo or one of the pin's commands failed.",
         "Mend what its output names.";
     BuildFailed = "build-failed", Failed, "The SDK did not compile.",
@@ -193,17 +195,19 @@ codes! {
     MetadataExpired = "metadata-expired", Refused, "The repository's metadata has expired, or this machine's clock is wrong.",
         "Run `gateway-install repo renew` on the repository, or set the clock.";
     MetadataReplayed = "metadata-replayed", Refused, "The repository is older than what this store has already seen.",
-        "Bring the server or its cache up to date. If the repository was restored from a backup, remove `repositories/` from the store, and give --repo and --key again.";
+        "Bring the server or its cache up to date. If the repository was restored from a backup, make a change to it with the release key.";
     RepositoryChanged = "repository-changed", Refused, "The followed address serves another repository under the same root key.",
         "Put the right repository back. To follow this one, give `update` --new-repository once.";
     MetadataInvalid = "metadata-invalid", Refused, "The repository's metadata is damaged, mixed from two states, or signed by a key that it does not trust.",
         "Try again once an upload has ended, and check who can write to the server.";
+    ConditionsIgnored = "conditions-ignored", Refused, "The bucket's server does not heed `If-Match` and `If-None-Match`.",
+        "Use a server that does, or publish into a folder and upload that.";
     Revoked = "revoked", Refused, "The release was revoked.",
         "Publish another release if the channel has no other. Hosts take it with `gateway-install update`.";
     KeyRetired = "key-retired", Refused, "The repository has retired that key.",
         "Use the repository's new release key.";
     ReleaseUnknown = "release-unknown", Usage, "The repository has no such release or channel.",
-        "See `gateway-install repo list DIR` for what has been published.";
+        "See `gateway-install repo list PLACE` for what has been published.";
     DeltaCorrupt = "delta-corrupt", Refused, "A delta is damaged. `update` takes the bundle instead.",
         "Upload the repository's `targets/` again.";
     InUse = "in-use", Refused, "The artifact is current, or something uses it.",

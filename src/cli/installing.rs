@@ -69,7 +69,7 @@ pub(super) fn install(
             if expect.voucher.is_given() {
                 fail!(Usage, "--key and --manifest-sha256 vouch for a bundle; give it with --from");
             }
-            let repository = Named { location: repo, root_keys, may_be_new: false };
+            let repository = Named { addresses: repo.into_iter().collect(), root_keys, may_be_new: false };
             let options = install::build::Options {
                 target: expectations.target,
                 from_nothing,

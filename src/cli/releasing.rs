@@ -8,7 +8,7 @@ use crate::{
     project,
     project::Project,
     release,
-    release::{keys, pack::Effort},
+    release::{keys, pack::Effort, signer::Signer},
     store::{self},
     verifier::{Depth, Platform, signature::MAX_KEY_BYTES},
 };
@@ -37,7 +37,7 @@ fn is_same_place(one: &Path, other: &Path) -> bool {
 }
 
 pub(super) fn export(context: &Context, project: &Project, args: Export, report: &mut Report) -> Result<()> {
-    let keys: Vec<_> = args.sign.iter().map(|path| keys::PrivateKey::read(path)).collect::<Result<_>>()?;
+    let keys = Signer::open_all(&args.sign)?;
     for out in [&args.out].into_iter().chain(&args.symbols) {
         let is_key = |old: Vec<u8>| old.trim_ascii_start().starts_with(b"-----BEGIN");
         if out.is_file() && input::read_file(out, MAX_KEY_BYTES).is_ok_and(is_key) {

@@ -11,82 +11,94 @@ use crate::{
     base::{scratch::Scratch, wording::list},
     install::Context,
     release::{
-        keys::PrivateKey,
         repository::{
-            client::{Location, Trust},
-            editor::{self, Editor, Pointing, Signing},
+            address,
+            changes::{self, Pointing},
+            client::Location,
             index::Offer,
+            keyring::{self, Keys},
+            publish::publish,
+            publisher::{Publisher, Signing},
         },
+        signer::Signer,
     },
 };
 use jiff::Timestamp;
 use serde_json::json;
+use std::path::PathBuf;
 use tough::ExpirationEnforcement;
 
 pub(super) fn run(context: &Context, command: Repo, report: &mut Report) -> Result<()> {
-    let signing = |change: &Change| -> Result<Signing> {
-        Ok(Signing {
-            key: PrivateKey::read(&change.sign)?,
-            lasts: change.expires,
-            effort: effort(change.fast),
-            progress: context.progress,
-        })
+    let may_be_new = matches!(command, Repo::Init { .. });
+    let open = |change: Change| {
+        let signing = Signing { key: Signer::open(&change.sign)?, lasts: change.expires, effort: effort(change.fast) };
+        Publisher::open(&change.place, may_be_new, signing, context.offline, context.progress)
     };
-    let open = |change: &Change| Editor::open(&change.directory, signing(change)?);
     let expires = match command {
         Repo::List { location, keys } => return show(context, &location, &public_keys(&keys)?, report),
-        Repo::Init { change, root_key } => {
-            editor::init(&change.directory, &PrivateKey::read(&root_key)?, &signing(&change)?)?
+        Repo::Init { change, roles } => {
+            let keys = keys_of(roles, &[])?;
+            keyring::init(&open(change)?, &keys)?
         }
-        Repo::Publish { change, bundles, keys, manifests, pointing } => {
+        Repo::Publish { change, bundles, keys, manifests, pointing, deltas } => {
             let by_key = public_keys(&keys)?.into_iter().map(|key| Expect::new().key(key).voucher);
-            let vouchers: Vec<_> = by_key
-                .chain(manifests.into_iter().map(|digest| Expect::new().manifest_sha256(digest).voucher))
-                .collect();
-            let mut editor = open(&change)?;
-            let release = editor.publish(&bundles, &vouchers)?;
-            point(editor, release, pointing, report)?
+            let by_digest = manifests.into_iter().map(|digest| Expect::new().manifest_sha256(digest).voucher);
+            let vouchers: Vec<_> = by_key.chain(by_digest).collect();
+            let pointing = Pointing { channel: pointing.channel, rollout: pointing.rollout, deltas };
+            let (outcome, expires) = publish(&open(change)?, &bundles, &vouchers, &pointing)?;
+            show_pointing(outcome.release, Pointing { rollout: outcome.rollout, ..pointing }, report);
+            report.set("new", outcome.is_new);
+            expires
         }
-        Repo::Promote { change, release, pointing } => point(open(&change)?, release, pointing, report)?,
+        Repo::Promote { change, release, pointing, deltas } => {
+            let pointing = Pointing { channel: pointing.channel, rollout: pointing.rollout, deltas };
+            let expires = changes::promote(&open(change)?, release, &pointing)?;
+            show_pointing(release, pointing, report);
+            expires
+        }
         Repo::Revoke { change, release, reason } => {
-            let mut editor = open(&change)?;
-            let revoked = editor.revoke(release, reason.as_deref())?;
-            let expires = editor.commit()?;
+            let (revoked, expires) = changes::revoke(&open(change)?, release, reason.as_deref())?;
             report.set("release", release);
             report.shown_as("revoked", list(&revoked), &revoked);
             expires
         }
-        Repo::Rotate { change, root_key } => {
-            editor::rotate(&change.directory, &PrivateKey::read(&root_key)?, signing(&change)?)?
+        Repo::Rotate { change, roles, new_root_keys } => {
+            let keys = keys_of(roles, &new_root_keys)?;
+            keyring::rotate(&open(change)?, &keys)?
         }
-        Repo::Renew { change } => open(&change)?.commit()?,
+        Repo::Prune { change, keep } => {
+            let (pruned, expires) = changes::prune(&open(change)?, keep)?;
+            report.shown_as("pruned", list(&pruned), &pruned);
+            expires
+        }
+        Repo::RemoveChannel { change, channel } => changes::remove_channel(&open(change)?, &channel)?,
+        Repo::Renew { change } => open(change)?.renew()?,
     };
     report.field("expires", format!("{expires:.0}"));
     Ok(())
 }
 
-fn point(
-    mut editor: Editor,
-    release: u64,
-    args::Pointing { channel, rollout, deltas }: args::Pointing,
-    report: &mut Report,
-) -> Result<Timestamp> {
-    editor.point(release, &Pointing { channel: channel.clone(), rollout, deltas })?;
-    let expires = editor.commit()?;
+fn keys_of(roles: args::Roles, new_root_keys: &[PathBuf]) -> Result<Keys> {
+    Ok(Keys {
+        root: Signer::open_all(&roles.root_keys)?,
+        new_root: Signer::open_all(new_root_keys)?,
+        threshold: roles.root_threshold,
+        renew: roles.renew_key.map(PublicKey::from_file).transpose()?,
+    })
+}
+
+fn show_pointing(release: u64, Pointing { channel, rollout, .. }: Pointing, report: &mut Report) {
     report.shown_as("release", release, release);
     report.field("channel", channel);
     report.shown_as("rollout", format!("{rollout}%"), rollout);
-    Ok(expires)
 }
 
 /// It also shows a repository that has expired, since that is when an operator looks.
 fn show(context: &Context, address: &str, keys: &[PublicKey], report: &mut Report) -> Result<()> {
-    let location = Location { base: address.trim().into(), offline: context.offline, progress: context.progress };
-    let published = location.load(
-        &mut Trust::first(location.first_root()?, keys)?,
-        ExpirationEnforcement::Unsafe,
-        &Scratch::temporary()?,
-    )?;
+    let base = address::resolve(address)?;
+    let location = Location { base, offline: context.offline, gets_token: true, progress: context.progress };
+    let (_, mut trust) = location.first_trust(keys)?;
+    let published = location.load(&mut trust, ExpirationEnforcement::Unsafe, &Scratch::temporary()?)?;
     let is_expired = published.expires < Timestamp::now();
     report.shown_as(
         "expires",
@@ -95,12 +107,18 @@ fn show(context: &Context, address: &str, keys: &[PublicKey], report: &mut Repor
     );
     report.set("expired", is_expired);
     report.field("root_expires", published.root_expires);
-    for (name, keys) in [("root_keys", &published.root_keys), ("release_keys", &published.release_keys)] {
+    report.shown_as("root_threshold", published.root.threshold, published.root.threshold);
+    let root = &published.root;
+    for (name, keys) in
+        [("root_keys", &root.root_keys), ("release_keys", &root.release_keys), ("renew_keys", &published.renew_keys())]
+    {
         report.list(name, &keys.iter().map(PublicKey::fingerprint).collect::<Vec<_>>());
     }
     let index = &published.index;
     report.set("retired_keys", &index.retired_keys);
     report.set("releases", &index.releases);
+    let pruned: Vec<u64> = index.pruned.iter().map(|release| release.release).collect();
+    report.shown_as("pruned", format!("{} releases", pruned.len()), pruned);
     let mut channels = Vec::new();
     for name in index.channels.keys() {
         let offers: Vec<Offer> = index.in_effect(name).into_iter().map(|(offer, _)| offer).collect();

@@ -22,10 +22,7 @@ use serde_json::{Value, json};
 
 pub(super) fn update(context: &Context, args: Update, report: &mut Report) -> Result<()> {
     let Update { repo, keys, channel, release, health, host_id, new_repository, check, no_use } = args;
-    if repo
-        .as_ref()
-        .is_some_and(|address| address.contains("://") && redact::without_secrets(address.trim()) != address.trim())
-    {
+    if repo.iter().any(|address| address.contains("://") && redact::without_secrets(address.trim()) != address.trim()) {
         context.progress.say("The address's login is not remembered. Give later runs GATEWAY_TOKEN, or --repo again.");
     }
     let mode = match (check, no_use) {
@@ -33,7 +30,7 @@ pub(super) fn update(context: &Context, args: Update, report: &mut Report) -> Re
         (false, true) => Mode::Fetch,
         (false, false) => Mode::Switch,
     };
-    let repository = Named { location: repo, root_keys: public_keys(&keys)?, may_be_new: new_repository };
+    let repository = Named { addresses: repo, root_keys: public_keys(&keys)?, may_be_new: new_repository };
     let request = Request { repository, settings: Settings { channel, health, host_id }, release, mode };
     let before = current(context);
     update::update(context, &request, |outcome| tell(context, outcome, before, check, report))
@@ -119,7 +116,7 @@ fn show_steps(store: &Store, steps: &[Step], report: &mut Report) {
             }
             Step::Retire(key) => ("retire", (None, format!("the key {key}"))),
             Step::Vouch(pick) => ("vouch", of_pick(pick)),
-            Step::Follow => continue,
+            Step::Trust | Step::Follow => continue,
             Step::Lift(pick) => ("lift", of_pick(pick)),
             Step::Fetch(pick) => ("fetch", of_pick(pick)),
             Step::Shelve(pick, _) => ("shelve", of_pick(pick)),
@@ -136,9 +133,12 @@ fn show_steps(store: &Store, steps: &[Step], report: &mut Report) {
 pub(super) fn show_subscription(store: &Store, report: &mut Report) {
     // A damaged record is for `update` to refuse. It must not hide the rest.
     let Ok(Some(subscription)) = Subscription::read(store) else { return };
-    let Subscription { location, channel, exceptions, .. } = subscription;
+    let Subscription { location, mirrors, channel, exceptions, .. } = subscription;
     report.line(format!("It follows the channel {channel} of {location}"));
     report.set("repository", location);
+    if !mirrors.is_empty() {
+        report.list("mirrors", &mirrors);
+    }
     report.set("channel", channel);
     let exception = store.current().unwrap_or_default().and_then(|current| exceptions.get(&current).copied());
     let is_held = matches!(exception, Some(Exception::Held { .. }));

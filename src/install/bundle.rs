@@ -2,9 +2,9 @@
 
 use super::{Context, Installed, transfer};
 use crate::{
-    Code, Expect, PublicKey, Result, Sha256,
+    Code, Expect, PublicKey, Result,
     base::{digest::Hashed, error::fail, platform},
-    outside::{download, redact},
+    outside::{download, redact, token::Token},
     release::unpack::{Destination, Unpacked, unpack},
     store::{Chooser, Revocations, Sound, Staged, Use, Writer, journal::Journal, shelf, signatures},
     verifier::{
@@ -45,13 +45,14 @@ pub(crate) fn install(context: &Context, location: &str, expect: &Expect, when: 
     if !expect.voucher.is_given() {
         fail!(BundleUnvouched, "expected --key or --manifest-sha256 for {shown}, found neither");
     }
-    let source = if download::is_url(location) {
+    let source = if download::is_remote(location) {
         redact::without_secrets(location)
     } else {
         std::path::absolute(location)?.display().to_string()
     };
     let writer = context.writer()?;
     let mut expect = expect.clone();
+    expect.voucher = expect.voucher.with_release_keys(&writer.store).unwrap_or(expect.voucher);
     if !expect.voucher.keys.is_empty() {
         let revocations = Revocations::read(&writer.store)?;
         expect.voucher.keys.retain(|key| !revocations.is_retired(key));
@@ -60,27 +61,37 @@ pub(crate) fn install(context: &Context, location: &str, expect: &Expect, when: 
         }
     }
     context.progress.say(&format!("Installing {shown}"));
+    let mut signed_by = Vec::new();
     let receive_named = |reader: &mut dyn Read| {
-        receive(&writer, reader, &expect).map_err(|error| match error.code() {
+        let own_signatures = |unpacked: &Unpacked| {
+            let signers = expect.voucher.keys.iter().filter(|key| unpacked.is_signed_by(key));
+            signed_by = signers.map(PublicKey::fingerprint).collect();
+            Ok(unpacked.signatures.clone())
+        };
+        receive(&writer, reader, &expect, own_signatures).map_err(|error| match error.code() {
             // A download names its address itself.
             Code::Network | Code::DownloadCut | Code::DownloadChanged => error,
             _ => error.within(&shown),
         })
     };
-    let (received, signed_by) = transfer::read(&writer, location, context.offline, receive_named)?;
+    let received = transfer::read(&writer, location, Token::for_bundle(location)?, context.offline, receive_named)?;
     let mut chooser = context.chooser(&writer, source);
     chooser.journal.cause.signed_by = signed_by;
     received.install(&chooser, when)
 }
 
-/// Downloads, decompresses, hashes and writes in one pass. Gives the fingerprints of the keys that signed it too.
-pub(super) fn receive(writer: &Writer, reader: impl Read, expect: &Expect) -> Result<(Received, Vec<Sha256>)> {
+/// Downloads, decompresses, hashes and writes in one pass. `signatures_for` says which signatures the store keeps.
+pub(super) fn receive(
+    writer: &Writer,
+    reader: impl Read,
+    expect: &Expect,
+    signatures_for: impl FnOnce(&Unpacked) -> Result<Vec<Vec<u8>>>,
+) -> Result<Received> {
     let mut arrival = Arrival { writer, platform: &expect.content.platform, state: State::Waiting };
     let unpacked = unpack(reader, expect, &mut arrival)?;
-    let signed_by =
-        expect.voucher.keys.iter().filter(|key| unpacked.is_signed_by(key)).map(PublicKey::fingerprint).collect();
-    let Unpacked { record, manifest, signatures, .. } = unpacked;
-    let received = match arrival.state {
+    let signatures = signatures_for(&unpacked)?;
+    let Unpacked { record, manifest, .. } = unpacked;
+    Ok(match arrival.state {
         State::Installed(artifact) => Received::Known(artifact, signatures),
         State::Staging(staged) => {
             staged.write_small(MANIFEST, &manifest)?;
@@ -88,8 +99,7 @@ pub(super) fn receive(writer: &Writer, reader: impl Read, expect: &Expect) -> Re
             Received::Staged(staged, record.into())
         }
         State::Waiting => unreachable!("every manifest lists a file"),
-    };
-    Ok((received, signed_by))
+    })
 }
 
 struct Arrival<'a> {

@@ -8,7 +8,11 @@ use super::{
 use crate::{
     Code, Error, Expect, Result, Sha256,
     outside::{archive::Metered, download},
-    release::{delta, repository::index::Bundle},
+    release::{
+        delta,
+        repository::{client::Location, index::Bundle},
+        unpack::Unpacked,
+    },
     store::{Sound, Staged, Writer},
     verifier::{Content, Vouched, Voucher, manifest::MANIFEST, store::ArtifactId},
 };
@@ -96,18 +100,37 @@ impl Fetch<'_> {
 
     fn whole(&self) -> Result<Received> {
         self.writer.progress().say(&format!("Fetching {}", self.bundle.label()));
-        self.read(&self.bundle.file, |reader| Ok(bundle::receive(self.writer, reader, self.expect)?.0))
+        // A bundle keeps the signature that it was published with. After a rotation, only the index has the new key's.
+        let signatures_for = |unpacked: &Unpacked| {
+            if self.connection.release_keys.iter().any(|key| unpacked.is_signed_by(key)) {
+                return Ok(unpacked.signatures.clone());
+            }
+            Vouched::from_bytes(&unpacked.manifest, self.signatures().into_iter().map(Ok), &self.expect.voucher)?;
+            Ok(self.signatures().into())
+        };
+        let by_digest =
+            Expect { voucher: Voucher::default(), ..self.expect.clone() }.manifest_sha256(self.bundle.manifest_sha256);
+        self.read(&self.bundle.file, |reader| bundle::receive(self.writer, reader, &by_digest, signatures_for))
     }
 
-    /// Reads no more than the signed metadata says that the file has.
+    /// From the first address that gives it. It reads no more than the signed metadata says that the file has.
     fn read<T>(&self, name: &str, mut consume: impl FnMut(&mut dyn Read) -> Result<T>) -> Result<T> {
-        let Connection { location, published, .. } = self.connection;
-        let (address, length) = published.file(location, name)?;
+        let Connection { location, mirrors, published, .. } = self.connection;
         let excess = || Error::new(Code::LimitExceeded, "it is longer than the repository's metadata says");
-        let outcome = transfer::read(self.writer, &address, location.offline, |body| {
-            let inner = download::as_uploaded(body, length)?;
-            consume(&mut Metered { inner, allowance: &Cell::new(length), excess })
-        });
+        let mut read_at = |location: &Location| {
+            let (address, length) = published.file(location, name)?;
+            transfer::read(self.writer, &address, location.token()?, location.offline, |body| {
+                let inner = download::as_uploaded(body, length)?;
+                consume(&mut Metered { inner, allowance: &Cell::new(length), excess })
+            })
+        };
+        let mut outcome = read_at(location);
+        for mirror in mirrors {
+            let is_ours = |error: &&Error| matches!(error.code(), Code::DiskFull | Code::Revoked | Code::WrongPlatform);
+            let Some(error) = outcome.as_ref().err().filter(|error| !is_ours(error)) else { break };
+            self.writer.progress().say(&format!("Trying another mirror, after {error}"));
+            outcome = read_at(mirror);
+        }
         outcome.map_err(|error| error.within(name))
     }
 }

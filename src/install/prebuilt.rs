@@ -23,7 +23,7 @@ pub(super) fn find(
     when: Use,
 ) -> Result<Option<Installed>> {
     let followed = Subscription::read(&writer.store)?;
-    if named.location.is_none() && followed.is_none() {
+    if named.addresses.is_empty() && followed.is_none() {
         return Ok(None);
     }
     let inputs = index::inputs_digest(inputs);
@@ -46,7 +46,7 @@ pub(super) fn find(
         let is_refusal =
             error.kind() != ErrorKind::Failed && !matches!(error.code(), Code::CannotStart | Code::Unhealthy);
         // A build could be the very artifact whose revocation there was no room for.
-        if (named.location.is_some() && is_refusal) || error.code() == Code::DiskFull {
+        if (!named.addresses.is_empty() && is_refusal) || error.code() == Code::DiskFull {
             return Err(error);
         }
         context.progress.say(&format!("Building it here, after {error}"));

@@ -25,11 +25,12 @@ use std::{
 pub(super) fn read<T>(
     writer: &Writer,
     location: &str,
+    token: Option<Token>,
     offline: bool,
     mut consume: impl FnMut(&mut dyn Read) -> Result<T>,
 ) -> Result<T> {
     let progress = writer.progress();
-    if !download::is_url(location) {
+    if !download::is_remote(location) {
         let file = release::open_file(location.as_ref())?;
         let mut shown = Shown::new(progress, file.metadata()?.len());
         return consume(&mut shown.reading(progress::watched(file, |count| progress.received(count))));
@@ -37,27 +38,24 @@ pub(super) fn read<T>(
     if offline {
         fail!(Offline, "{} can't be fetched with --offline", redact::urls_in(location));
     }
+    let is_checked = true;
+    let open = || Download::open(location, token.clone(), is_checked, progress);
     // A store that can't be written can still be asked for what it has.
     let partial = Partial::take(writer, location).ok().flatten();
     let Some(partial) = partial else {
-        return download::again_if_changed(|| consume(&mut open(location, progress)?));
+        return download::again_if_changed(|| consume(&mut open()?));
     };
-    let outcome = match partial.resume(location, progress, &mut consume) {
+    let outcome = match partial.resume(location, token.clone(), progress, &mut consume) {
         Ok(Some(consumed)) => Ok(consumed),
         Err(error) if is_worth_resuming(&error) => Err(error),
         // What was left may have been damaged, or of another version.
-        Ok(None) | Err(_) => download::again_if_changed(|| consume(&mut partial.begin(open(location, progress)?)?)),
+        Ok(None) | Err(_) => download::again_if_changed(|| consume(&mut partial.begin(open()?)?)),
     };
     let serves_next_run = outcome.as_ref().is_err_and(is_worth_resuming) && !partial.is_empty();
     if !serves_next_run {
         _ = fs_err::remove_file(&partial.path);
     }
     outcome
-}
-
-fn open<'a>(location: &str, progress: &'a dyn Progress) -> Result<Download<'a>> {
-    let is_checked = true;
-    Download::open(location, Token::for_bundle(location)?, is_checked, progress)
 }
 
 fn is_worth_resuming(error: &crate::Error) -> bool {
@@ -87,6 +85,7 @@ impl Partial {
     fn resume<T>(
         &self,
         location: &str,
+        token: Option<Token>,
         progress: &dyn Progress,
         consume: impl FnOnce(&mut dyn Read) -> Result<T>,
     ) -> Result<Option<T>> {
@@ -95,7 +94,7 @@ impl Partial {
         // A server refuses a range that starts at the end.
         let kept = self.file.metadata()?.len().saturating_sub(line.len() as u64 + 1);
         let Some(version) = serde_json::from_slice::<Version>(&line).ok().filter(|_| kept > 0) else { return Ok(None) };
-        let download = Download::resume(location, Token::for_bundle(location)?, &version, kept, progress)?;
+        let download = Download::resume(location, token, &version, kept, progress)?;
         progress.say(&format!("Resuming after {kept} bytes"));
         self.file.set_len(line.len() as u64 + kept)?;
         (&self.file).seek(SeekFrom::Start(line.len() as u64))?;

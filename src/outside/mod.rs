@@ -4,6 +4,8 @@ pub(crate) mod archive;
 #[cfg(feature = "cli")]
 pub(crate) mod binary;
 #[cfg(feature = "cli")]
+pub(crate) mod bucket;
+#[cfg(feature = "cli")]
 pub(crate) mod cargo;
 #[cfg(feature = "cli")]
 pub(crate) mod download;

@@ -11,6 +11,7 @@ use std::{env, process::Command};
 pub(crate) const ORIGIN_VARIABLE: &str = "GATEWAY_TOKEN_ORIGIN";
 
 /// A token that is meant for one origin.
+#[derive(Clone)]
 pub(crate) struct Token {
     secret: String,
     origin: Url,
@@ -22,7 +23,7 @@ impl Token {
         Self::find(address, true)
     }
 
-    /// For an address that a pin or upstream may have chosen.
+    /// For an address that a pin or upstream may have chosen, or a further mirror.
     pub(crate) fn for_source(address: &str) -> Result<Option<Self>> {
         Self::find(address, false)
     }

@@ -1,8 +1,8 @@
 //! Writes a signed bundle. One artifact with the same source and keys always give the same bytes.
 
 use super::{
-    keys::PrivateKey,
     pack::{self, Effort, append},
+    signer::Signer,
 };
 use crate::{
     Artifact, Result, Sha256,
@@ -28,7 +28,7 @@ use tar::{Builder, EntryType};
 pub(crate) fn export(
     artifact: &Artifact,
     source: Option<&str>,
-    keys: &[PrivateKey],
+    keys: &[Signer],
     effort: Effort,
     out: &Path,
     progress: &dyn Progress,

@@ -5,9 +5,8 @@ use crate::{
     base::{error::fail, input},
     verifier::{signature, signature::MAX_KEY_BYTES},
 };
-use base64::prelude::{BASE64_STANDARD, Engine as _};
 use ed25519_dalek::{
-    Signer, SigningKey,
+    SigningKey,
     pkcs8::{DecodePrivateKey, EncodePrivateKey, EncodePublicKey, KeypairBytes, spki::der::pem::LineEnding},
 };
 use fs_err::os::unix::fs::OpenOptionsExt;
@@ -16,42 +15,22 @@ use std::{
     path::{Path, PathBuf},
 };
 
-pub(crate) struct PrivateKey(SigningKey);
-
-impl PrivateKey {
-    /// `-` is stdin.
-    pub(crate) fn read(path: &Path) -> Result<Self> {
-        // In a pipeline, the key's text is easily passed in place of its path.
-        if path.to_string_lossy().contains("PRIVATE KEY") {
-            fail!(Usage, "--sign takes a path; pass the key itself on stdin with `--sign -`");
-        }
-        let pem = if path == "-" {
-            input::read_limited(io::stdin(), MAX_KEY_BYTES, "the key")?
-        } else {
-            input::read_file(path, MAX_KEY_BYTES)?
-        };
-        let parse = |der: Vec<u8>| {
-            SigningKey::from_pkcs8_der(&der)
-                .map_err(|error| Error::new(Code::KeyInvalid, format!("not an Ed25519 private key ({error})")))
-        };
-        signature::pem_block(&pem, "PRIVATE KEY")
-            .and_then(parse)
-            .map(Self)
-            .map_err(|error| error.within(path.display()))
+/// `-` is stdin.
+pub(super) fn read_private(path: &Path) -> Result<SigningKey> {
+    // In a pipeline, the key's text is easily passed in place of its path.
+    if path.to_string_lossy().contains("PRIVATE KEY") {
+        fail!(Usage, "--sign takes a path; pass the key itself on stdin with `--sign -`");
     }
-
-    pub(crate) fn public(&self) -> PublicKey {
-        PublicKey(self.0.verifying_key())
-    }
-
-    /// In base64.
-    pub(super) fn sign(&self, message: &[u8]) -> String {
-        BASE64_STANDARD.encode(self.sign_to_bytes(message))
-    }
-
-    pub(super) fn sign_to_bytes(&self, message: &[u8]) -> [u8; 64] {
-        self.0.sign(message).to_bytes()
-    }
+    let pem = if path == "-" {
+        input::read_limited(io::stdin(), MAX_KEY_BYTES, "the key")?
+    } else {
+        input::read_file(path, MAX_KEY_BYTES)?
+    };
+    let parse = |der: Vec<u8>| {
+        SigningKey::from_pkcs8_der(&der)
+            .map_err(|error| Error::new(Code::KeyInvalid, format!("not an Ed25519 private key ({error})")))
+    };
+    signature::pem_block(&pem, "PRIVATE KEY").and_then(parse).map_err(|error| error.within(path.display()))
 }
 
 /// Whether a file is or quotes a private key. A program that reads keys holds their labels too, and so does a manual.

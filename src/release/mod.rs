@@ -13,6 +13,8 @@ pub(crate) mod repository;
 #[cfg(feature = "cli")]
 mod resign;
 #[cfg(feature = "cli")]
+pub(crate) mod signer;
+#[cfg(feature = "cli")]
 mod statement;
 pub(crate) mod unpack;
 

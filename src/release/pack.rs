@@ -2,7 +2,7 @@
 //!
 //! Any reader takes them as one stream. A bundle can be signed again without compressing its files again.
 
-use super::{keys::PrivateKey, statement};
+use super::{signer::Signer, statement};
 use crate::{
     Code, Error, Result,
     verifier::{
@@ -31,14 +31,16 @@ pub(super) fn write_head(
     manifest: &[u8],
     record: &Record,
     source: Option<&str>,
-    keys: &[PrivateKey],
+    keys: &[Signer],
 ) -> Result<()> {
     if keys.len() > MAX_SIGNATURES {
         return Err(Error::over_limit("the bundle", MAX_SIGNATURES as u64, "signatures"));
     }
     let mut head = vec![(MANIFEST.to_owned(), manifest.to_vec())];
-    head.extend(signature::file_names().zip(keys).map(|(name, key)| (name, key.sign(manifest).into_bytes())));
-    head.push((PROVENANCE.to_owned(), statement::signed_provenance(record, source, keys)));
+    for (name, key) in signature::file_names().zip(keys) {
+        head.push((name, key.sign_to_base64(manifest)?.into_bytes()));
+    }
+    head.push((PROVENANCE.to_owned(), statement::signed_provenance(record, source, keys)?));
     let mut tar = Builder::new(Vec::new());
     for (name, bytes) in &head {
         append(&mut tar, name, EntryType::Regular, 0o444, bytes.len() as u64, &bytes[..])?;

@@ -1,8 +1,8 @@
 //! Signs a bundle again, with no rebuild.
 
 use super::{
-    keys::PrivateKey,
     pack::{self, Effort},
+    signer::Signer,
     statement,
     unpack::Unpacked,
 };
@@ -20,7 +20,7 @@ use std::{
 pub(super) fn resign(
     path: &Path,
     unpacked: &Unpacked,
-    key: &PrivateKey,
+    key: &Signer,
     effort: Effort,
     out: &mut impl Write,
 ) -> Result<()> {

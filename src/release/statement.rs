@@ -1,8 +1,8 @@
 //! SLSA v1 provenance, as an in-toto statement in a DSSE envelope. It restates the manifest.
 
-use super::keys::PrivateKey;
+use super::signer::Signer;
 use crate::{
-    Sha256,
+    Result, Sha256,
     verifier::{
         Record,
         manifest::{MANIFEST, Role},
@@ -16,15 +16,15 @@ use serde_json::{Value, json};
 const PAYLOAD_TYPE: &str = "application/vnd.in-toto+json";
 
 /// `source` is where the source is fetched from, if that is known.
-pub(super) fn signed_provenance(record: &Record, source: Option<&str>, keys: &[PrivateKey]) -> Vec<u8> {
+pub(super) fn signed_provenance(record: &Record, source: Option<&str>, keys: &[Signer]) -> Result<Vec<u8>> {
     let payload = statement(record, source).to_string();
     let message = provenance::signed_bytes(PAYLOAD_TYPE, payload.as_bytes());
-    let signatures = keys
-        .iter()
-        .map(|key| EnvelopeSignature { keyid: provenance::key_id(&key.public()), sig: key.sign(&message) })
-        .collect();
+    let sign = |key: &Signer| {
+        Ok(EnvelopeSignature { keyid: provenance::key_id(key.public()), sig: key.sign_to_base64(&message)? })
+    };
+    let signatures = keys.iter().map(sign).collect::<Result<_>>()?;
     let envelope = Envelope { payload_type: PAYLOAD_TYPE.into(), payload: BASE64_STANDARD.encode(payload), signatures };
-    serde_json::to_vec(&envelope).expect("an envelope is plain data")
+    Ok(serde_json::to_vec(&envelope).expect("an envelope is plain data"))
 }
 
 /// The source that an envelope names.

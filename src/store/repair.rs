@@ -46,7 +46,7 @@ pub(crate) fn repair(store: &Store, voucher: &Voucher) -> Result<Repaired> {
 
 fn hash_whole(store: &Store, id: &ArtifactId, voucher: &Voucher) -> Result<Vouched> {
     let directory = store.artifact_path(id);
-    let record = Vouched::read(&directory, voucher)?;
+    let record = store.vouch(&directory, voucher)?;
     id.check_names(&record, &directory)?;
     verifier::check_content(&directory, &record.manifest)?;
     Ok(record)

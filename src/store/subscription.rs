@@ -11,6 +11,9 @@ const FILE: &str = "subscription.json";
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Subscription {
     pub(crate) location: String,
+    /// Its other addresses.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub(crate) mirrors: Vec<String>,
     /// The digest of the repository's first root.
     pub(crate) repository: Sha256,
     pub(crate) channel: Name,
@@ -104,6 +107,7 @@ impl Subscription {
         let same_channel = same_repository.filter(|before| before.channel == channel);
         Self {
             location,
+            mirrors: Vec::new(),
             repository,
             channel,
             host_id: before.and_then(|before| before.host_id.clone()),
@@ -113,6 +117,14 @@ impl Subscription {
             exceptions: same_channel.map(|before| before.exceptions.clone()).unwrap_or_default(),
             applied: None,
         }
+    }
+
+    pub(crate) fn addresses(&self) -> impl Iterator<Item = &String> {
+        [&self.location].into_iter().chain(&self.mirrors)
+    }
+
+    pub(crate) fn is_at(&self, address: &str) -> bool {
+        self.addresses().any(|known| known == address)
     }
 
     pub(crate) fn read(store: &Store) -> Result<Option<Self>> {

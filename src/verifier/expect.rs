@@ -76,7 +76,8 @@ impl Expect {
         self
     }
 
-    /// A key that may have signed the manifest. Of several, any one will do.
+    /// A key that may have signed the manifest. Of several, any one will do. In a store, a root key
+    /// of the repository that it follows stands for that repository's current release key.
     pub fn key(mut self, key: PublicKey) -> Self {
         self.voucher.keys.push(key);
         self

@@ -14,6 +14,7 @@ pub(crate) mod listing;
 pub(crate) mod manifest;
 pub(crate) mod provenance;
 mod record;
+pub(crate) mod roots;
 mod seal;
 pub(crate) mod signature;
 pub(crate) mod store;

@@ -85,6 +85,5 @@ impl Envelope {
 
 /// The key's OpenSSH fingerprint. DSSE verifiers skip a signature whose id is in another form.
 pub(crate) fn key_id(key: &crate::PublicKey) -> String {
-    let wire = [b"\0\0\0\x0bssh-ed25519\0\0\0\x20".as_slice(), key.0.as_bytes()].concat();
-    format!("SHA256:{}", base64::prelude::BASE64_STANDARD_NO_PAD.encode(crate::Sha256::of(wire).0))
+    format!("SHA256:{}", base64::prelude::BASE64_STANDARD_NO_PAD.encode(crate::Sha256::of(key.in_ssh_form()).0))
 }

@@ -15,20 +15,38 @@ pub(crate) const MAX_SIGNATURES: usize = 16;
 pub(crate) const MAX_SIGNATURE_BYTES: u64 = 1024;
 pub(crate) const MAX_KEY_BYTES: u64 = 64 << 10;
 
+/// The algorithm's name and the key, each behind its length.
+const SSH_PREFIX: &[u8] = b"\0\0\0\x0bssh-ed25519\0\0\0\x20";
+
 /// A key that a caller trusts to sign manifests.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct PublicKey(pub(crate) VerifyingKey);
 
 impl PublicKey {
-    /// Reads an Ed25519 `PUBLIC KEY` block (SPKI), as `keygen` and OpenSSL write it.
+    /// Reads an Ed25519 `PUBLIC KEY` block (SPKI), as `keygen` and OpenSSL write it, or OpenSSH's `ssh-ed25519` line.
     ///
     /// # Errors
     ///
-    /// [`Code::KeyInvalid`] unless the text holds exactly one such block.
+    /// [`Code::KeyInvalid`] unless the text holds exactly one such key.
     pub fn from_pem(pem: impl AsRef<[u8]>) -> Result<Self> {
+        let text = input::without_bom(pem.as_ref()).trim_ascii();
+        if text.starts_with(b"ssh-") || text.starts_with(b"ecdsa-") || text.starts_with(b"sk-") {
+            return Self::from_ssh_line(text)
+                .ok_or_else(|| Error::new(Code::KeyInvalid, "expected one ssh-ed25519 key"));
+        }
         VerifyingKey::from_public_key_der(&pem_block(pem.as_ref(), "PUBLIC KEY")?).map(Self).map_err(|error| {
             Error::new(Code::KeyInvalid, format!("not an Ed25519 public key ({error})")).caused_by(error)
         })
+    }
+
+    fn from_ssh_line(line: &[u8]) -> Option<Self> {
+        let body = line.split(u8::is_ascii_whitespace).filter(|word| !word.is_empty()).nth(1)?;
+        let key = VerifyingKey::try_from(decode_base64(body)?.strip_prefix(SSH_PREFIX)?).ok()?;
+        (!line.contains(&b'\n')).then_some(Self(key))
+    }
+
+    pub(crate) fn in_ssh_form(&self) -> Vec<u8> {
+        [SSH_PREFIX, self.0.as_bytes()].concat()
     }
 
     /// Reads a file that [`from_pem`](Self::from_pem) accepts.

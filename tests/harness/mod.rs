@@ -2,6 +2,7 @@
 
 #![allow(dead_code, reason = "each suite uses a part of it")]
 
+pub mod bucket;
 mod chat;
 pub mod fleet;
 pub mod host;
@@ -36,6 +37,8 @@ pub struct World {
     pub root: PathBuf,
     pub cargo_home: PathBuf,
     pub machine: Machine,
+    /// Every command gets them.
+    pub variables: Vec<(String, String)>,
 }
 
 pub fn callers(variable: &str, default: &str) -> PathBuf {
@@ -51,7 +54,7 @@ impl World {
         // The build directory changes while tests run, so it must not be among the tools on PATH.
         fs::create_dir(root.join("tools")).unwrap();
         std::os::unix::fs::symlink(BINARY, root.join("tools/gateway-install")).unwrap();
-        Self { cargo_home: root.join("user/.cargo"), machine: Machine::of_this_run(), root }
+        Self { cargo_home: root.join("user/.cargo"), machine: Machine::of_this_run(), variables: Vec::new(), root }
     }
 
     /// With the caller's registry settings and downloads.
@@ -110,6 +113,10 @@ impl World {
             .env_remove("XDG_CONFIG_HOME")
             .env_remove("CARGO_TARGET_DIR")
             .env("TMPDIR", self.path("user"));
+        for (name, _) in env::vars_os().filter(|(name, _)| name.to_string_lossy().starts_with("AWS_")) {
+            command.env_remove(name);
+        }
+        command.envs(self.variables.clone());
         machine.apply_to(&mut command);
         for role in ["AUTHOR", "COMMITTER"] {
             command.env(format!("GIT_{role}_NAME"), "test").env(format!("GIT_{role}_EMAIL"), "test@example.invalid");

@@ -32,13 +32,15 @@ fn publish_takes_only_what_is_vouched_for_and_signs_it() {
     world.fails("repo publish www 1.tar.zst --sign release.key", 3, "key-untrusted");
     world.fails("repo publish www 1.tar.zst plain.tar.zst --sign release.key --key builder.pub", 2, "usage");
     let by_digest = format!("plain.tar.zst --manifest-sha256 {}", text(&exported, "manifest_sha256"));
-    for (vouched, release) in ["1.tar.zst --key builder.pub", &by_digest].into_iter().zip(1..) {
+    world.sh("cp -R www empty");
+    for vouched in ["1.tar.zst --key builder.pub", &by_digest] {
+        world.sh("rm -r www; cp -R empty www");
         let published = world.ok(&format!("repo publish www {vouched} --sign release.key --fast"));
-        assert_eq!((&published["release"], &published["channel"]), (&release.into(), &"stable".into()));
-        let copy = world.sh(&format!("ls www/targets/*.release-{release}-*.tar.zst"));
+        assert_eq!((&published["release"], &published["channel"]), (&1.into(), &"stable".into()));
+        let copy = world.sh("ls www/targets/*.release-1-*.tar.zst");
         assert_eq!(world.ok(&format!("verify {copy} --key release.pub"))["sha256"], exported["sha256"]);
     }
-    assert_eq!(world.ok("repo revoke www 2 --sign release.key")["revoked"], serde_json::json!([1, 2]));
+    assert_eq!(world.ok("repo revoke www 1 --sign release.key")["revoked"], serde_json::json!([1]));
     assert_has(&world.stdout("repo list www --key root.pub"), "channel stable: every release was revoked");
 }
 
@@ -110,7 +112,7 @@ fn a_likely_slip_in_publishing_is_pointed_out() {
 
     assert_has(&publish("1.tar.zst foreign.tar.zst"), "different revisions: 1, 2");
     assert_has(&publish("1.tar.zst"), &format!("no bundle for {target}, whose hosts stay on release 1"));
-    assert!(!publish("1.tar.zst").contains("Warning"));
+    assert_has(&publish("1.tar.zst"), "These bundles are release 2");
     assert_has(&publish("1.tar.zst --channel stabel"), "the channel stabel is new");
     world.ok("repo revoke www 1 --sign release.key --reason leaks");
     assert_has(&publish("foreign.tar.zst"), "was revoked (release 1, leaks)");

@@ -68,7 +68,8 @@ fn a_rollback_stands_until_there_is_a_newer_release() {
     let world = world_following();
     publish_revision(&world, "2", "");
     world.ok("update");
-    world.fails("rollback --key root.pub", 3, "key-untrusted");
+    world.ok("keygen other");
+    world.fails("rollback --key other.pub", 3, "key-untrusted");
     world.fails("use 1 --require missing", 3, "capability-missing");
     world.ok("rollback --key release.pub --sdk-rev 1");
     world.ok("repo promote www 2 --sign release.key");
@@ -132,10 +133,11 @@ fn an_old_a_frozen_and_a_mixed_repository_are_refused() {
     };
     refused("rm -rf www; cp -R old www", 3, "metadata-replayed");
     world.fails("update --repo old --key root.pub", 3, "metadata-replayed");
-    refused("cp www/metadata/3.targets.json www/metadata/4.targets.json", 3, "metadata-invalid");
-    refused("cp www/metadata/3.snapshot.json www/metadata/4.snapshot.json", 3, "metadata-invalid");
+    // Each pattern gives the earlier file, and then the current one.
+    refused("cp www/metadata/*.targets.json", 3, "metadata-invalid");
+    refused("cp www/metadata/*.snapshot.json", 3, "metadata-invalid");
     refused("sed -i s/100/0/ www/targets/*.index.json", 3, "metadata-invalid");
-    refused("sed -i 's/\"version\":4/\"version\":9/' www/metadata/timestamp.json", 3, "metadata-invalid");
+    refused("sed -i 's/\"version\":1/\"version\":2/' www/metadata/timestamp.json", 3, "metadata-invalid");
     refused("ln -sf /dev/zero www/metadata/timestamp.json", 3, "limit-exceeded");
     refused(
         "rm www/targets/*.delta; for bundle in www/targets/*.zst; do head -c 9999 /dev/zero >> $bundle; done",

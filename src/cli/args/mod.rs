@@ -5,7 +5,7 @@ mod pins;
 mod repository;
 
 pub(super) use pins::{Checkout, Diff, Outdated, Pin};
-pub(super) use repository::{Change, Pointing, Repo, Update};
+pub(super) use repository::{Change, Repo, Roles, Update};
 
 use crate::{
     Sha256,
@@ -338,8 +338,8 @@ pub(super) struct Probe {
 pub(super) struct Export {
     #[command(flatten)]
     pub(super) expect: Expectations,
-    /// A private key's file, or - for stdin (repeatable)
-    #[arg(long, value_name = "KEY", required = true)]
+    /// A private key's file, - for stdin, agent:KEY.pub or exec:PROGRAM (repeatable)
+    #[arg(long, value_name = "SIGNER", required = true)]
     pub(super) sign: Vec<PathBuf>,
     /// The .tar.zst to write
     #[arg(long, value_name = "FILE")]

@@ -11,9 +11,8 @@ pub(in crate::cli) enum Repo {
     Init {
         #[command(flatten)]
         change: Change,
-        /// The private root key, which stays offline afterwards
-        #[arg(long, value_name = "KEY")]
-        root_key: PathBuf,
+        #[command(flatten)]
+        roles: Roles,
     },
     /// Add bundles, one for each platform, as the next release
     Publish {
@@ -30,6 +29,9 @@ pub(in crate::cli) enum Repo {
         manifests: Vec<Sha256>,
         #[command(flatten)]
         pointing: Pointing,
+        /// From how many of the channel's last releases to make deltas, and from as many other channels' latest
+        #[arg(long, value_name = "N", default_value_t = 2)]
+        deltas: usize,
     },
     /// Point a channel at a release, or widen its rollout
     Promote {
@@ -40,6 +42,9 @@ pub(in crate::cli) enum Repo {
         release: u64,
         #[command(flatten)]
         pointing: Pointing,
+        /// From how many of the channel's last releases to make the deltas that are missing; that reads their bundles
+        #[arg(long, value_name = "N", default_value_t = 0)]
+        deltas: usize,
     },
     /// Withdraw a release: hosts leave it, and refuse to launch it
     Revoke {
@@ -52,15 +57,32 @@ pub(in crate::cli) enum Repo {
         #[arg(long, value_name = "TEXT")]
         reason: Option<String>,
     },
-    /// Retire the release key, and sign every unrevoked release with the one that --sign names
+    /// Replace keys: --sign names the next release key, which may be the same
     Rotate {
         #[command(flatten)]
         change: Change,
-        /// The private root key
-        #[arg(long, value_name = "KEY")]
-        root_key: PathBuf,
+        #[command(flatten)]
+        roles: Roles,
+        /// A root key from now on; together they replace all of the old ones (repeatable)
+        #[arg(long = "new-root-key", value_name = "SIGNER")]
+        new_root_keys: Vec<PathBuf>,
     },
-    /// Put off the repository's expiry; run it from a timer
+    /// Free the files of old releases that no channel needs; it revokes nothing
+    Prune {
+        #[command(flatten)]
+        change: Change,
+        /// How many of the latest releases stay in any case
+        #[arg(long, value_name = "N")]
+        keep: usize,
+    },
+    /// Remove a channel; its hosts keep what they run
+    RemoveChannel {
+        #[command(flatten)]
+        change: Change,
+        /// The channel
+        channel: Name,
+    },
+    /// Put off the repository's expiry; run it from a timer, with the renew key
     Renew {
         #[command(flatten)]
         change: Change,
@@ -68,7 +90,7 @@ pub(in crate::cli) enum Repo {
     /// Show the releases, the channels and the expiry
     List {
         /// The repository
-        #[arg(value_name = "DIR|URL")]
+        #[arg(value_name = "PLACE|URL")]
         location: String,
         /// The public root key; without it, nothing shows whose repository this is
         #[arg(long = "key", value_name = "FILE")]
@@ -78,11 +100,11 @@ pub(in crate::cli) enum Repo {
 
 #[derive(Args)]
 pub(in crate::cli) struct Change {
-    /// The repository
-    #[arg(value_name = "DIR")]
-    pub(in crate::cli) directory: PathBuf,
-    /// The private release key's file, or - for stdin
-    #[arg(long, value_name = "KEY")]
+    /// The repository: a folder, or s3://BUCKET/PREFIX
+    #[arg(value_name = "PLACE")]
+    pub(in crate::cli) place: String,
+    /// The release key: its file, - for stdin, agent:KEY.pub or exec:PROGRAM
+    #[arg(long, value_name = "SIGNER")]
     pub(in crate::cli) sign: PathBuf,
     /// How long hosts accept this state without a renewal, such as 12h or 90d [default: 30d, or the time that is left if that is more]
     #[arg(long, value_name = "TIME", value_parser = lifetime)]
@@ -100,16 +122,26 @@ pub(in crate::cli) struct Pointing {
     /// The share of the channel's hosts that take it
     #[arg(long, value_name = "PERCENT", default_value = "100", value_parser = percentage)]
     pub(in crate::cli) rollout: u8,
-    /// From how many of the channel's last releases to make deltas
-    #[arg(long, value_name = "N", default_value_t = 2)]
-    pub(in crate::cli) deltas: usize,
+}
+
+#[derive(Args)]
+pub(in crate::cli) struct Roles {
+    /// A private root key, which stays offline otherwise (repeatable)
+    #[arg(long = "root-key", value_name = "SIGNER", required = true)]
+    pub(in crate::cli) root_keys: Vec<PathBuf>,
+    /// How many root keys must sign the next root [default: 1, or as it is]
+    #[arg(long, value_name = "N")]
+    pub(in crate::cli) root_threshold: Option<u64>,
+    /// The public half of a key that can only run `repo renew`
+    #[arg(long, value_name = "KEY.pub")]
+    pub(in crate::cli) renew_key: Option<PathBuf>,
 }
 
 #[derive(Args)]
 pub(in crate::cli) struct Update {
-    /// The repository [default: the one of the last update]
-    #[arg(long, value_name = "DIR|URL")]
-    pub(in crate::cli) repo: Option<String>,
+    /// The repository; repeat it for mirrors [default: those of the last update]
+    #[arg(long, value_name = "PLACE|URL")]
+    pub(in crate::cli) repo: Vec<String>,
     /// Its public root key, which a store needs once
     #[arg(long = "key", value_name = "FILE")]
     pub(in crate::cli) keys: Vec<PathBuf>,

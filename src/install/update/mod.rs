@@ -69,7 +69,7 @@ pub(crate) fn update(context: &Context, request: &Request, tell: impl FnOnce(Out
     let _lock = writer.lock_update()?;
     let followed = Subscription::read(&writer.store)?;
     // With no repository to ask, this is wrong usage and no attempt.
-    request.repository.address(followed.as_ref())?;
+    request.repository.resolve(followed.as_ref())?;
     let connection = Connection::open(&writer, &request.repository, followed.as_ref(), context.offline);
     let outcome = update_from(context, &writer, connection.as_ref(), followed.as_ref(), request, tell);
     if request.mode != Mode::Check {
@@ -127,7 +127,9 @@ fn update_from(
 /// Takes over what a repository has withdrawn, for an install that has read it. The caller holds the update lock.
 pub(super) fn heed(context: &Context, writer: &Writer, connection: &Connection) -> Result<()> {
     let goal = Goal { release: None, switches: false, follows: false };
-    let mut run = Run::new(Hands::new(writer, Some(connection), context.gate), Standing::default(), goal);
+    let followed = Subscription::read(&writer.store)?.map(|followed| followed.repository);
+    let standing = Standing { followed, ..Standing::default() };
+    let mut run = Run::new(Hands::new(writer, Some(connection), context.gate), standing, goal);
     run.carry_out(&Nothing)?;
     run.deferred.map_or(Ok(()), Err)
 }

@@ -220,6 +220,7 @@ impl Simulation {
             }
             Step::Lift(pick) => _ = revoked.remove(&pick.bundle.manifest_sha256),
             Step::Retire(key) => _ = self.revocations.retired_keys.insert(*key),
+            Step::Trust => {}
             Step::Follow => self.subscription = Some(self.told(mode)),
             Step::Vouch(pick) => {
                 let build = self.hash(&pick.bundle.artifact(), findings)?;

@@ -34,6 +34,8 @@ pub(crate) enum Step<'a> {
     Retire(Sha256),
     /// Adds the release key's signature to an installed artifact.
     Vouch(Pick<'a>),
+    /// Has launches by a root key go by the repository's current release keys.
+    Trust,
     /// Remembers the repository and the channel.
     Follow,
     /// Takes back a revocation.
@@ -133,6 +135,9 @@ impl<'a> Planner<'a, '_> {
                 .map(Step::Vouch)
                 .collect::<Vec<_>>(),
         );
+        if self.host.followed == Some(repository.id) {
+            self.steps.push(Step::Trust);
+        }
     }
 
     /// Bars the revoked artifact that `is_current`, or else all the others.
@@ -148,7 +153,7 @@ impl<'a> Planner<'a, '_> {
     }
 
     fn lacks_signature(&self, shelved: &Shelved) -> Option<Pick<'a>> {
-        let pick = self.search.as_ref()?.holding(&shelved.id)?;
+        let pick = self.search.as_ref()?.signing(&shelved.id)?;
         let signature = signature::decode(pick.bundle.signature.as_bytes())?;
         (!shelved.signatures.contains(&signature) && self.is_at_hand(&shelved.id)).then_some(pick)
     }

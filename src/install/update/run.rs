@@ -222,5 +222,5 @@ impl<'a> Run<'a> {
 
 /// Whether the rest of a plan is safe without this step. The run fails all the same.
 fn is_dispensable(step: &Step) -> bool {
-    matches!(step, Step::Learn(_) | Step::Bar(_) | Step::Retire(_) | Step::Vouch(_))
+    matches!(step, Step::Learn(_) | Step::Bar(_) | Step::Retire(_) | Step::Vouch(_) | Step::Trust)
 }

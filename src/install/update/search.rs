@@ -200,7 +200,16 @@ impl<'a> Search<'a, '_> {
 
     /// An unrevoked release that can restore an artifact.
     pub(super) fn holding(&self, id: &ArtifactId) -> Option<Pick<'a>> {
-        self.repository.index.sound_releases().rev().find_map(|release| {
+        Self::latest_with(id, self.repository.index.sound_releases())
+    }
+
+    /// An unrevoked release that has the release key's signature for an artifact, if perhaps not its files.
+    pub(super) fn signing(&self, id: &ArtifactId) -> Option<Pick<'a>> {
+        Self::latest_with(id, self.repository.index.with_pruned().filter(|release| release.revoked.is_none()))
+    }
+
+    fn latest_with(id: &ArtifactId, releases: impl DoubleEndedIterator<Item = &'a Release>) -> Option<Pick<'a>> {
+        releases.rev().find_map(|release| {
             let bundle = release.bundles.iter().find(|bundle| bundle.artifact() == *id)?;
             Some(Pick { release: release.release, bundle })
         })

@@ -32,13 +32,15 @@ impl Told<'_> {
     fn applied_to(&self, stored: Option<&Subscription>) -> Result<Subscription> {
         let repository = self.connection.repository;
         let is_in_its_place =
-            |stored: &&Subscription| stored.repository == repository || stored.location == self.connection.address();
+            |stored: &&Subscription| stored.repository == repository || stored.is_at(&self.connection.address());
         let channel = match (&self.settings.channel, stored.filter(is_in_its_place)) {
             (Some(named), _) => named.clone(),
             (None, Some(stored)) => stored.channel.clone(),
             (None, None) => DEFAULT_CHANNEL.parse()?,
         };
-        let mut subscription = Subscription::to(self.connection.address(), repository, channel, stored);
+        let addresses = &self.connection.addresses;
+        let mut subscription = Subscription::to(addresses[0].clone(), repository, channel, stored);
+        subscription.mirrors = addresses[1..].to_vec();
         if let Some(given) = &self.settings.host_id {
             subscription.host_id = unless_empty(given);
         }
@@ -75,6 +77,7 @@ impl Following for Told<'_> {
         let lock = self.writer.lock_store()?;
         let subscription = self.subscription()?;
         Subscription::change(self.writer, &lock, |stored| *stored = subscription)?;
+        self.connection.keep_chain(self.writer)?;
         self.remember_health()
     }
 }

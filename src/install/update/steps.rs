@@ -59,6 +59,7 @@ impl<'a> Hands<'a> {
             Step::Bar(manifests) => self.bar(manifests)?,
             Step::Retire(key) => self.retire(*key)?,
             Step::Vouch(pick) => self.vouch(*pick)?,
+            Step::Trust => self.connection().keep_chain(self.writer)?,
             Step::Follow => follow()?,
             Step::Lift(pick) => self.mark(|marks| marks.lift(pick.bundle.manifest_sha256))?,
             Step::Fetch(pick) => self.fetch(*pick)?,
@@ -126,7 +127,9 @@ impl<'a> Hands<'a> {
     fn retire(&self, key: Sha256) -> Result<()> {
         self.mark(|marks| marks.retire(key))?;
         let next = list(self.connection().release_keys.iter().map(PublicKey::fingerprint));
-        self.writer.progress().say(&format!("The release key {key} was retired. Hosts that verify by key need {next}"));
+        self.writer.progress().say(&format!(
+            "The release key {key} was retired. Launches that name it in place of the root key need {next}"
+        ));
         Ok(())
     }
 

@@ -4,7 +4,7 @@ mod certificates;
 mod pace;
 mod request;
 
-use super::{archive::compression, redact, token::Token};
+use super::{archive::compression, bucket, redact, token::Token};
 use crate::{Code, Error, Result, base::progress::Progress};
 use pace::Pace;
 use request::{Failure, Requester};
@@ -27,6 +27,11 @@ pub(crate) fn is_url(location: &str) -> bool {
     ["http://", "https://"]
         .iter()
         .any(|scheme| location.get(..scheme.len()).is_some_and(|start| start.eq_ignore_ascii_case(scheme)))
+}
+
+/// A URL, or an object in a bucket.
+pub(crate) fn is_remote(location: &str) -> bool {
+    is_url(location) || bucket::is_address(location)
 }
 
 /// Starts `attempt` over if the file that it downloads is replaced meanwhile.

@@ -4,6 +4,7 @@ use super::certificates;
 use crate::{
     Code, Error, Result,
     outside::{
+        bucket::{self, Object},
         redact,
         token::{ORIGIN_VARIABLE, Token},
     },
@@ -78,21 +79,18 @@ impl Failure {
 }
 
 pub(super) struct Requester {
-    route: Route,
     pub(super) url: Url,
     token: Option<Token>,
+    /// Each request for it gets a signed address of its own.
+    object: Option<Object>,
 }
 
 impl Requester {
     pub(super) fn new(address: &str, token: Option<Token>) -> Result<Self> {
         let url = Url::parse(address)
             .map_err(|error| Error::new(Code::Usage, format!("{}: {error}", redact::urls_in(address))))?;
-        let route = match (url.scheme(), &token) {
-            ("http", Some(_)) => Route::PlainWithoutProxy,
-            ("http", None) => Route::Plain,
-            _ => Route::Secure,
-        };
-        Ok(Self { route, url, token })
+        let object = bucket::is_address(address).then(|| Object::at(address)).transpose()?;
+        Ok(Self { url, token, object })
     }
 
     /// From `offset` on, if the file is still the one that `validator` names.
@@ -102,9 +100,14 @@ impl Requester {
         validator: Option<&HeaderValue>,
         patience: Patience,
     ) -> Result<Response, Failure> {
-        let client =
-            client(self.route, patience).map_err(|error| Failure::last(error.to_string()).with_hint(error.hint()))?;
-        let mut url = self.url.clone();
+        let as_failure = |error: Error| Failure::last(error.to_string()).with_hint(error.hint());
+        let mut url = self.object.as_ref().map_or(Ok(self.url.clone()), Object::signed_url).map_err(as_failure)?;
+        let route = match url.scheme() {
+            "http" if self.token.is_some() || self.object.is_some() => Route::PlainWithoutProxy,
+            "http" => Route::Plain,
+            _ => Route::Secure,
+        };
+        let client = client(route, patience).map_err(as_failure)?;
         let mut token = self.token.as_ref();
         for _ in 0..=MAX_REDIRECTS {
             // GitHub's API gives an asset's description to any client that would also take something else.
@@ -144,6 +147,7 @@ impl Requester {
         let answered = format!("the server answered {status}");
         let asked = retry_after(&response);
         let about_token = match self.token {
+            _ if self.object.is_some() => "the region and the credentials in the AWS_* variables".to_owned(),
             Some(_) => "the token may read it".to_owned(),
             None => format!(
                 "if it is private, set GATEWAY_TOKEN and {ORIGIN_VARIABLE}={}",
@@ -165,6 +169,9 @@ impl Requester {
             }
             (StatusCode::UNAUTHORIZED | StatusCode::FORBIDDEN, _) => {
                 (Failure::last(answered), format!("Check the login, and {about_token}."))
+            }
+            _ if self.object.is_some() => {
+                return Err(Failure::last(answered).with_hint(&format!("Check {about_token}.")));
             }
             _ => return Err(Failure::last(answered)),
         };
@@ -190,6 +197,7 @@ fn client(route: Route, patience: Patience) -> Result<Client> {
             let agent = concat!("gateway-install/", env!("CARGO_PKG_VERSION"));
             let builder = Client::builder()
                 .user_agent(agent)
+                .http1_only()
                 .redirect(redirect::Policy::none())
                 .timeout(patience.lasts())
                 .dns_resolver(Arc::new(InPlace));

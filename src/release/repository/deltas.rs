@@ -1,94 +1,98 @@
-//! Adds deltas to a release, from the releases that a channel's hosts have.
+//! Adds deltas to a release, from the releases that hosts are likely to have.
 
 use super::{
-    folder::Folder,
-    index::{Bundle, Index},
+    Target, bundles,
+    index::{Bundle, Index, Release},
+    publisher::{Edit, Publisher},
+    staging::Recipe,
 };
 use crate::{
-    Expect, Result,
-    base::{
-        digest::{self},
-        names::Name,
-        progress::Progress,
-    },
+    Result,
+    base::{digest, names::Name},
     release::{
         delta,
-        pack::Effort,
-        unpack::{Destination, Unpacked, unpack},
+        unpack::{Destination, Unpacked},
     },
     verifier::manifest::FileRecord,
 };
 use std::{
+    cmp::Reverse,
     io::{Read, Write},
     path::Path,
 };
 use tempfile::TempDir;
 
-pub(super) struct Maker<'a> {
-    pub(super) folder: &'a mut Folder,
-    pub(super) effort: Effort,
-    pub(super) progress: &'a dyn Progress,
+pub(super) fn add(publisher: &Publisher, edit: &mut Edit, number: u64, channel: &Name, count: usize) -> Result<()> {
+    let mut release = edit.index.release(number)?.clone();
+    for bundle in &mut release.bundles {
+        let mut new = None;
+        for (base_number, base) in bases(&edit.index, channel, bundle, count) {
+            if bundle.deltas.contains_key(&base.manifest_sha256) {
+                continue;
+            }
+            publisher.say(&format!("Making a delta from release {base_number} for {}", bundle.target));
+            let Some(target) = make(publisher, edit, &base, bundle, &mut new)? else { continue };
+            let name: Name = format!("release-{number}-{}-from-{base_number}.delta", bundle.target).parse()?;
+            edit.files.insert(name.to_string(), target);
+            bundle.deltas.insert(base.manifest_sha256, name);
+        }
+    }
+    edit.index.releases.iter_mut().filter(|known| known.release == number).for_each(|known| *known = release.clone());
+    Ok(())
 }
 
-impl Maker<'_> {
-    /// From each of the channel's last `count` sound releases, platform by platform.
-    pub(super) fn add(&mut self, index: &mut Index, number: u64, channel: &Name, count: usize) -> Result<()> {
-        let mut release = index.release(number)?.clone();
-        let offered = index.offers(channel).map(|(_, release)| release);
-        let earlier: Vec<_> = offered.filter(|old| old.release != number && old.revoked.is_none()).collect();
-        for bundle in &mut release.bundles {
-            let bases = earlier
-                .iter()
-                .filter_map(|old| Some((old.release, old.bundles.iter().find(|base| base.target == bundle.target)?)));
-            let mut new = None;
-            for (base_number, base) in bases.take(count).collect::<Vec<_>>() {
-                if base.manifest_sha256 == bundle.manifest_sha256 || bundle.deltas.contains_key(&base.manifest_sha256) {
-                    continue;
-                }
-                self.progress.say(&format!("Making a delta from release {base_number} for {}", bundle.target));
-                let files = new.take().map_or_else(|| self.files_of(bundle), Ok)?;
-                let name: Name = format!("release-{number}-{}-from-{base_number}.delta", bundle.target).parse()?;
-                if self.make(&name, &self.files_of(base)?, &files, bundle)? {
-                    bundle.deltas.insert(base.manifest_sha256, name);
-                }
-                new = Some(files);
+/// The channel's last `count` releases. And as many of the other channels' latest, so that promoting needs no bundle.
+fn bases(index: &Index, channel: &Name, bundle: &Bundle, count: usize) -> Vec<(u64, Bundle)> {
+    let as_base = |release: &Release| {
+        let base = release.bundles.iter().find(|base| base.target == bundle.target && release.revoked.is_none())?;
+        (base.manifest_sha256 != bundle.manifest_sha256).then(|| (release.release, base.clone()))
+    };
+    let of = |channel| index.offers(channel).filter_map(|(_, release)| as_base(release));
+    let mut bases: Vec<_> = of(channel).take(count).collect();
+    let latest = index.channels.keys().filter_map(|other| of(other).next());
+    let mut others: Vec<_> = latest.filter(|other| !bases.contains(other)).collect();
+    others.sort_by_key(|(number, _)| Reverse(*number));
+    others.dedup();
+    bases.extend(others.into_iter().take(count));
+    bases
+}
+
+/// `None` if it would save hosts too little. `new` keeps the files of `bundle` for the next delta.
+fn make(
+    publisher: &Publisher,
+    edit: &Edit,
+    base: &Bundle,
+    bundle: &Bundle,
+    new: &mut Option<OnDisk>,
+) -> Result<Option<Target>> {
+    let recipe = Recipe::Delta { base: base.manifest_sha256, manifest: bundle.manifest_sha256 };
+    if let Some(made) = publisher.staging.borrow().made(recipe) {
+        return Ok(made);
+    }
+    let new = match new {
+        Some(new) => new,
+        None => new.insert(OnDisk::of(publisher, edit, bundle)?),
+    };
+    let old = OnDisk::of(publisher, edit, base)?;
+    let worthwhile = edit.files.get(bundle.file.as_str()).map_or(0, |whole| whole.length / 10 * 9);
+    let (effort, progress) = (publisher.signing.effort, publisher.location.progress);
+    publisher.staging.borrow_mut().make(
+        &*publisher.place,
+        recipe,
+        |out| delta::write(old.files(), new.files(), &new.unpacked.manifest, effort, out, progress),
+        |path| {
+            let file = fs_err::File::open(path)?;
+            if file.metadata()?.len() > worthwhile {
+                return Ok(false);
             }
-        }
-        index.releases.iter_mut().filter(|known| known.release == number).for_each(|known| *known = release.clone());
-        Ok(())
-    }
-
-    fn files_of(&self, bundle: &Bundle) -> Result<OnDisk> {
-        let directory = tempfile::Builder::new().prefix(super::editor::WORK).tempdir_in(&self.folder.root)?;
-        let path = self.folder.path_of(&bundle.file);
-        let expect = Expect::new().manifest_sha256(bundle.manifest_sha256);
-        let unpacked = unpack(fs_err::File::open(&path)?, &expect, &mut Plain(directory.path()))
-            .map_err(|error| error.within(path.display()))?;
-        Ok(OnDisk { unpacked, directory })
-    }
-
-    /// False if it would save hosts too little.
-    fn make(&mut self, name: &str, old: &OnDisk, new: &OnDisk, bundle: &Bundle) -> Result<bool> {
-        let worthwhile = self.folder.files.get(bundle.file.as_str()).map_or(0, |whole| whole.length / 10 * 9);
-
-        let Self { effort, progress, .. } = *self;
-        self.folder.add_target(
-            name,
-            |out| delta::write(old.files(), new.files(), &new.unpacked.manifest, effort, out, progress),
-            |path| {
-                let file = fs_err::File::open(path)?;
-                if file.metadata()?.len() > worthwhile {
-                    return Ok(false);
-                }
-                let (mut reader, _) = delta::Reader::open(file)?;
-                for file in &new.files().manifest.files {
-                    let content = reader.next_file(file.size, old.files())?;
-                    file.check_hashed(digest::copy_hashing(content, file.size, |_| Ok(()))?)?;
-                }
-                Ok(true)
-            },
-        )
-    }
+            let (mut reader, _) = delta::Reader::open(file)?;
+            for file in &new.files().manifest.files {
+                let content = reader.next_file(file.size, old.files())?;
+                file.check_hashed(digest::copy_hashing(content, file.size, |_| Ok(()))?)?;
+            }
+            Ok(true)
+        },
+    )
 }
 
 /// A bundle that is unpacked for as long as this lives.
@@ -98,6 +102,11 @@ struct OnDisk {
 }
 
 impl OnDisk {
+    fn of(publisher: &Publisher, edit: &Edit, bundle: &Bundle) -> Result<Self> {
+        let directory = tempfile::tempdir_in(publisher.place.work_folder()?)?;
+        Ok(Self { unpacked: bundles::read(publisher, edit, bundle, &mut Plain(directory.path()))?, directory })
+    }
+
     fn files(&self) -> delta::Files<'_> {
         delta::Files { manifest: &self.unpacked.record.manifest, directory: self.directory.path() }
     }

@@ -29,6 +29,15 @@ pub(crate) struct Index {
     /// The digest of its first root. It tells this repository from another with the same keys.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub(crate) repository: Option<Sha256>,
+    /// Unrevoked releases whose files are gone. Hosts that have one may go on running it.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub(crate) pruned: Vec<Release>,
+    /// That of the lists. With it, no two states have the same index.
+    #[serde(default)]
+    pub(super) version: u64,
+    /// The paths that the state before named, and this one does not. The next change removes them.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub(super) dropped: Vec<String>,
 }
 
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
@@ -91,6 +100,11 @@ impl Release {
         self.bundles.iter().map(|bundle| bundle.manifest_sha256).collect()
     }
 
+    /// The names of its bundles and deltas.
+    pub(super) fn files(&self) -> impl Iterator<Item = &str> {
+        self.bundles.iter().flat_map(|bundle| bundle.deltas.values().chain([&bundle.file])).map(Name::as_str)
+    }
+
     pub(crate) fn holds(&self, manifest: Sha256) -> bool {
         self.bundles.iter().any(|bundle| bundle.manifest_sha256 == manifest)
     }
@@ -116,18 +130,28 @@ impl Index {
             channels: BTreeMap::new(),
             retired_keys: BTreeSet::new(),
             repository: None,
+            pruned: Vec::new(),
+            version: 0,
+            dropped: Vec::new(),
         }
     }
 
     pub(crate) fn release(&self, number: u64) -> Result<&Release> {
         match self.releases.binary_search_by_key(&number, |release| release.release) {
             Ok(place) => Ok(&self.releases[place]),
+            Err(_) if self.pruned.iter().any(|release| release.release == number) => {
+                fail!(ReleaseUnknown, "release {number} was pruned")
+            }
             Err(_) => fail!(
                 ReleaseUnknown,
                 "there is no release {number}; the latest is {}",
                 list(self.releases.last().map(|release| release.release))
             ),
         }
+    }
+
+    pub(crate) fn with_pruned(&self) -> impl DoubleEndedIterator<Item = &Release> {
+        self.pruned.iter().chain(&self.releases)
     }
 
     pub(crate) fn sound_releases(&self) -> impl DoubleEndedIterator<Item = &Release> {

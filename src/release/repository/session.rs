@@ -6,12 +6,10 @@ use super::{
     index::Index,
     roles,
 };
-use crate::{Code, Error, Result, Sha256, base::error::fail, outside::download::Sought};
+use crate::{Code, Error, Result, Sha256, base::error::fail, outside::download::Sought, verifier::roots::Root};
 use reqwest::Url;
 use std::{collections::BTreeMap, sync::mpsc, thread};
-use tough::{
-    ExpirationEnforcement, RepositoryLoader, TransportError, TransportErrorKind, TransportStream, schema::RoleType,
-};
+use tough::{ExpirationEnforcement, RepositoryLoader, TransportError, TransportErrorKind, TransportStream};
 
 fn refusal(error: &tough::error::Error) -> Error {
     use tough::error::Error::*;
@@ -27,16 +25,22 @@ fn refusal(error: &tough::error::Error) -> Error {
 
 /// One reading of a repository.
 pub(super) struct Session<'a> {
-    pub(super) location: &'a Location<'a>,
-    pub(super) known: BTreeMap<String, String>,
+    location: &'a Location<'a>,
+    known: BTreeMap<String, String>,
     pub(super) used: BTreeMap<String, String>,
+    /// The roots that were served, by the versions in their names.
+    pub(super) roots: BTreeMap<u64, String>,
     /// Why the last file could not be fetched, in our words.
-    pub(super) failure: Option<Error>,
+    failure: Option<Error>,
 }
 
 type Answer = Result<String, TransportErrorKind>;
 
-impl Session<'_> {
+impl<'a> Session<'a> {
+    pub(super) fn new(location: &'a Location<'a>, known: BTreeMap<String, String>) -> Self {
+        Self { location, known, used: BTreeMap::new(), roots: BTreeMap::new(), failure: None }
+    }
+
     fn fetch_versioned(&mut self, path: &str) -> Result<String> {
         let text = self.known.remove(path).map_or_else(|| self.location.fetch(path, MAX_LIST_BYTES)?.required(), Ok)?;
         self.used.insert(path.into(), text.clone());
@@ -46,11 +50,13 @@ impl Session<'_> {
     fn answer(&mut self, name: &str) -> Answer {
         let path = format!("{METADATA}/{name}");
         let fetched = if name == TIMESTAMP {
-            self.location.fetch(&path, MAX_SMALL_BYTES).and_then(Sought::required)
-        } else if name.ends_with(".root.json") {
-            match self.location.fetch(&path, MAX_SMALL_BYTES) {
+            self.known.remove(&path).map_or_else(|| self.location.fetch(&path, MAX_SMALL_BYTES)?.required(), Ok)
+        } else if let Some(version) = name.strip_suffix(".root.json").and_then(|version| version.parse().ok()) {
+            match self.location.root(version) {
                 Ok(Sought::Missing(_)) => return Err(TransportErrorKind::FileNotFound),
-                fetched => fetched.and_then(Sought::required),
+                fetched => {
+                    fetched.and_then(Sought::required).inspect(|text| _ = self.roots.insert(version, text.clone()))
+                }
             }
         } else {
             self.fetch_versioned(&path)
@@ -106,24 +112,25 @@ impl Session<'_> {
                 Sha256::of(&text),
             ));
         }
-        let root = &repository.root().signed;
+        let version = repository.root().signed.version.get();
+        let Some(root) = serde_json::to_string(repository.root()).ok().and_then(|text| Root::parse(&text)) else {
+            fail!(MetadataInvalid, "its root lacks a role")
+        };
+        let root_expires = repository.root().signed.expires;
         let snapshot = &repository.snapshot().signed;
         let timestamp = &repository.timestamp().signed;
         let lists_expire = snapshot.expires.min(repository.targets().signed.expires);
         Ok(Published {
             index: Index::parse(&text)?,
-            release_keys: roles::keys_of(root, RoleType::Targets),
-            root_keys: roles::keys_of(root, RoleType::Root),
-            expires: timestamp.expires.min(lists_expire).min(root.expires),
-            root_expires: root.expires,
+            expires: timestamp.expires.min(lists_expire).min(root_expires),
+            root_expires,
+            lists_signers: roles::signers(repository.snapshot(), &root.release_keys),
+            timestamp_signers: roles::signers(repository.timestamp(), &root.timestamp_keys),
+            versions: Versions { root: version, snapshot: snapshot.version.get(), timestamp: timestamp.version.get() },
+            root,
             files,
-            versions: Versions {
-                root: root.version.get(),
-                snapshot: snapshot.version.get(),
-                timestamp: timestamp.version.get(),
-            },
             lists_expire,
-            timestamp: repository.timestamp().clone(),
+            snapshot_entry: serde_json::json!(timestamp.meta.get("snapshot.json")),
         })
     }
 }

@@ -6,6 +6,7 @@
 //! current              a link to artifacts/<id>
 //! history              which artifacts were current
 //! waiting              which were installed without becoming current
+//! roots.json           leads from the followed repository's root key to its release key
 //! revoked/<digest>     marks a manifest that no launch may use, and holds the reason
 //! ```
 

@@ -9,8 +9,9 @@ use crate::{
         platform,
         wording::list,
     },
-    verifier::{Candidate, Content, Platform, Record, Vouched, listing},
+    verifier::{Candidate, Content, Platform, Record, Vouched, Voucher, listing},
 };
+use std::path::Path;
 
 /// `gc` can take an artifact between the reading of `current` and the hold.
 const ATTEMPTS: usize = 5;
@@ -97,7 +98,7 @@ impl Store {
         };
         let Some(hold) = Hold::take(&directory, patience)? else { return Ok(None) };
         listing::check_directory(&root).and_then(|()| listing::check_directory(&artifacts))?;
-        let record = Vouched::read(&directory, &expect.voucher)?;
+        let record = self.vouch(&directory, &expect.voucher)?;
         if expect.content.platform == Platform::Here {
             platform::check_runs_here(&record.manifest.target)?;
         }
@@ -109,6 +110,16 @@ impl Store {
         let mut candidate = Candidate::new(directory, record, hold);
         candidate.revocation = Some(revocation);
         Ok(Some(candidate))
+    }
+
+    /// A root key signs no manifest. It stands for the release keys of the repository that this store follows.
+    pub(crate) fn vouch(&self, directory: &Path, voucher: &Voucher) -> Result<Vouched> {
+        match Vouched::read(directory, voucher) {
+            Err(error) if error.code() == Code::KeyUntrusted => {
+                Vouched::read(directory, &voucher.with_release_keys(self).ok_or(error)?)
+            }
+            vouched => vouched,
+        }
     }
 
     fn choose(&self, expect: &Expect) -> Result<Option<ArtifactId>> {
