@@ -1,6 +1,6 @@
 //! Published crates with demanding build scripts and macros: by plain cargo, from nothing, and with reuse.
 //!
-//! `scripts/check-demanding` also runs those that take too long for CI.
+//! `scripts/check-slow` runs those that take too long for CI.
 
 use crate::harness::*;
 
@@ -69,7 +69,7 @@ impl Trial {
         assert!(
             ours == plain,
             "{}",
-            world.sh("strings plain > a; strings store/current/bin/tiny | diff a - | head -20")
+            world.sh("cp plain store/current/bin/tiny /tmp; cmp -l plain store/current/bin/tiny | wc -l")
         );
     }
 }

@@ -4,9 +4,10 @@ use crate::harness::{fleet::*, outside::*, *};
 
 const HOSTS: usize = 20;
 const PYTHON_CLIENT: &str = r#"
-import sys, tempfile
+import os, sys
 from tuf.ngclient import Updater
-url, folder = sys.argv[1], tempfile.mkdtemp()
+url, folder = sys.argv[1], os.path.abspath("python")
+os.makedirs(folder, exist_ok=True)
 first_root = open("www/metadata/1.root.json", "rb").read()
 updater = Updater(folder, url + "/metadata/", folder, url + "/targets/", bootstrap=first_root)
 print(updater.download_target(updater.get_targetinfo(sys.argv[2])))
@@ -51,18 +52,25 @@ fn twenty_stores_follow_a_canary_a_promotion_a_revocation_and_a_rotation() {
     world.ok("repo revoke www 2 --sign release.key");
     assert_eq!(hosts_on("1"), HOSTS);
     world.ok("keygen next");
-    world.ok("repo rotate www --root-key root.key --sign next.key");
-    assert_eq!(hosts_on("1"), HOSTS);
-    (0..HOSTS).for_each(|host| _ = world.ok(&format!("--store {host} verify --key next.pub")));
-
     let name = text(&world.ok("repo list www")["releases"][0]["bundles"][0], "file").to_owned();
-    let fetched = stdout(world.program("python3").env("PYTHONPATH", input("python")).args([
-        "-c",
-        PYTHON_CLIENT,
-        &nginx.url,
-        &name,
-    ]));
-    assert_eq!(succeeds(world.json("verify --key next.pub").arg(fetched.trim()))["sha256"], first["sha256"]);
+    let python = || {
+        stdout(world.program("python3").env("PYTHONPATH", input("python")).args([
+            "-c",
+            PYTHON_CLIENT,
+            &nginx.url,
+            &name,
+        ]))
+    };
+    python();
+    ["second", "third", "renew"].iter().for_each(|key| _ = world.ok(&format!("keygen {key}")));
+    let new_root = "--new-root-key second.key --new-root-key third.key --root-threshold 2";
+    world.ok(&format!("repo rotate www --root-key root.key {new_root} --sign next.key --renew-key renew.pub"));
+    world.ok("repo renew www --sign renew.key");
+    assert_eq!(hosts_on("1"), HOSTS);
+    (0..HOSTS).for_each(|host| _ = world.ok(&format!("--store {host} verify --key root.pub")));
+
+    let fetched = python();
+    assert_eq!(succeeds(world.json("verify").arg(fetched.trim()))["sha256"], first["sha256"]);
     assert_has(&stdout(world.program("tar").args(["--zstd", "-tf", fetched.trim()])), "\nsdk\n");
 }
 

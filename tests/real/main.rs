@@ -5,6 +5,7 @@
 #[path = "../harness/mod.rs"]
 mod harness;
 
+mod buckets;
 mod codex;
 mod crashes;
 mod crates;
@@ -13,8 +14,10 @@ mod fleet;
 mod guides;
 mod hosts;
 mod platforms;
+mod released;
 mod sandbox;
 mod scale;
+mod signers;
 mod switches;
 mod tools;
 mod users;
