@@ -4,6 +4,7 @@
 mod harness;
 
 mod authoring;
+mod bucket;
 mod fleet;
 mod inputs;
 mod launching;
@@ -32,6 +33,7 @@ fn main() {
             "fleet" => fleet::fleet(),
             "trial" => fleet::trial(),
             "repository" => repository::repository(),
+            "bucket" => bucket::bucket(),
             "node" => node::node(),
             "relay" => relay::relay(),
             "upkeep" => releasing::upkeep(),
