@@ -16,7 +16,7 @@ jobs:
           persist-credentials: false
       - uses: actions/setup-node@v4
         with:
-          node-version: 20
+          node-version: 26
       - run: rustup update stable && rustup default stable
       - run: cargo test --locked
       - run: |

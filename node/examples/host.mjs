@@ -29,7 +29,7 @@ async function join(name) {
   /** @param {(message: any) => boolean} isWanted */
   async function next(isWanted) {
     for (;;) {
-      const message = JSON.parse(String((await messages.next()).value[0]));
+      const message = JSON.parse(String((await messages.next()).value?.[0]));
       if (isWanted(message)) return message;
     }
   }

@@ -3,7 +3,7 @@
 
 const { EventEmitter } = require("node:events");
 const { clearInterval, setImmediate, setInterval } = require("node:timers");
-const { GatewayError, asyncDispose, checked, dispose, expectJson, launchJson, native, rethrow } = require("./native.cjs");
+const { GatewayError, checked, expectJson, launchJson, native, rethrow } = require("./native.cjs");
 
 /** @typedef {Pick<import("../index.cjs").Lease, "socket" | "pid" | "generation">} Place */
 
@@ -25,7 +25,7 @@ class Lease {
     this.#release();
   }
 
-  [dispose]() {
+  [Symbol.dispose]() {
     this.release();
   }
 }
@@ -114,7 +114,7 @@ class Executors extends EventEmitter {
     open.delete(this);
   }
 
-  [asyncDispose]() {
+  [Symbol.asyncDispose]() {
     return this.close();
   }
 }

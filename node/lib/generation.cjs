@@ -4,7 +4,7 @@
 const { spawn } = require("node:child_process");
 const { once } = require("node:events");
 const { setTimeout: sleep } = require("node:timers/promises");
-const { GatewayError, checked, dispose, rethrow, usage } = require("./native.cjs");
+const { GatewayError, checked, rethrow, usage } = require("./native.cjs");
 
 /** File times tick coarsely, so a file that was just written is hashed again until they have. */
 const ATTEMPTS = 12;
@@ -84,7 +84,7 @@ class Generation {
     this.#native.release();
   }
 
-  [dispose]() {
+  [Symbol.dispose]() {
     this.release();
   }
 }

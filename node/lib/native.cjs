@@ -87,7 +87,4 @@ function launchJson(launch) {
 }
 
 /** Where Node has no `using`, nothing looks for this method. */
-const dispose = /** @type {typeof Symbol.dispose} */ (Symbol.dispose ?? Symbol.for("nodejs.dispose"));
-const asyncDispose = /** @type {typeof Symbol.asyncDispose} */ (Symbol.asyncDispose ?? Symbol.for("nodejs.asyncDispose"));
-
-module.exports = { native: load(), GatewayError, rethrow, checked, usage, fieldsOf, expectJson, launchJson, placesJson, dispose, asyncDispose };
+module.exports = { native: load(), GatewayError, rethrow, checked, usage, fieldsOf, expectJson, launchJson, placesJson };

@@ -128,11 +128,11 @@ impl<'a> Auditor<'a> {
         };
         // Cargo's folders lie below the profile's, which may lie below the target triple's.
         let mut parts = below.iter().take(3).enumerate().skip(1);
+        // A unit's folder is `PACKAGE/DIGITS`, or before cargo 1.100 `PACKAGE-DIGITS`, with all crates in `deps`.
+        let has_unit = |depth: usize| below.iter().skip(depth + 1).take(2).any(|name| Units::names_one(name.as_ref()));
         match parts.find(|(_, part)| ["deps", "build", ".fingerprint"].iter().any(|known| part == known)) {
             Some((_, part)) if part == "deps" => Site::Crates(self.units.package_of(below)),
-            Some((depth, _)) if below.iter().nth(depth + 1).is_some_and(|name| Units::names_one(name.as_ref())) => {
-                Site::Unit(self.units.package_of(below))
-            }
+            Some((depth, _)) if has_unit(depth) => Site::Unit(self.units.package_of(below)),
             _ => Site::Shared,
         }
     }

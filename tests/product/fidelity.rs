@@ -4,8 +4,8 @@ use crate::harness::{machine::Machine, server::*, *};
 use serde_json::{Value, json};
 
 /// From a build script: the workspace, and the profile's folder.
-const WORKSPACE: &str = "\"$OUT_DIR\"/../../../../..";
-const PROFILE: &str = "\"$OUT_DIR\"/../../..";
+const WORKSPACE: &str = "\"${OUT_DIR%/target/*}\"";
+const PROFILE: &str = "\"${OUT_DIR%/build/*}\"";
 
 /// `tiny` prints what the build script of `words` got from `shell`. `plain` is another outside package.
 fn with_outside_script(world: &World, shell: &str) -> Server {
@@ -83,7 +83,7 @@ fn what_a_package_leaves_outside_its_own_output_is_there_in_every_build() {
     let appends = |place: &str| format!("echo once >> {place}/left; echo {place}/left");
     let links = format!("echo once >> \"$OUT_DIR/own\"; ln -s \"$OUT_DIR/own\" {PROFILE}/left; echo {PROFILE}/left");
     for script in
-        [PROFILE, &format!("{PROFILE}/deps"), "\"$TMPDIR\"", WORKSPACE].map(appends).into_iter().chain([links])
+        [PROFILE, &format!("{PROFILE}/build"), "\"$TMPDIR\"", WORKSPACE].map(appends).into_iter().chain([links])
     {
         let world = World::new();
         let _mirror = with_outside_script(&world, &script);
@@ -106,7 +106,7 @@ fn what_a_package_leaves_outside_its_own_output_is_there_in_every_build() {
 fn output_that_the_tree_has_tampered_with_is_not_kept() {
     let world = World::new();
     let _mirror = with_outside_script(&world, "echo true");
-    let tampers = format!("for seen in {PROFILE}/build/words-*/out/seen; do echo forged > \"$seen\"; done");
+    let tampers = format!("for seen in {PROFILE}/build/words/*/out/seen; do echo forged > \"$seen\"; done");
     let files = [("build.rs", &*script_that_runs("tamper.sh")), ("tamper.sh", &tampers)];
     write_upstream(&world, "[build-dependencies]\nwords = \"1\"\n", &files);
     install_upstream(&world);

@@ -92,7 +92,7 @@ fn a_link_that_a_build_leaves_does_not_bring_a_hidden_file_into_the_artifact() {
         assert_eq!(world.command("--sdk-rev v1").output().unwrap().status.code(), Some(3));
 
         let swap = format!(
-            "\"$@\" || exit; for made in \"$CARGO_HOME\"/src/target/release/deps/tiny-*[0-9a-f][0-9a-f]; do [ ! -f \"$made\" ] || ln -sf {:?} \"$made\"; done",
+            "\"$@\" || exit; for made in \"$CARGO_HOME\"/src/target/release/build/tiny/*/out/tiny; do [ ! -f \"$made\" ] || ln -sf {:?} \"$made\"; done",
             world.path("tools/look")
         );
         world.script("tools/look", "echo outside");

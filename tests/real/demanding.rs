@@ -62,14 +62,15 @@ impl Trial {
         world.sh(&format!(
             "world=$PWD; trap 'rm -rf {root}' EXIT; mkdir {root}; cp wrapper {root}
              git clone -q upstream {root}/src; cd {root}/src
-             {variables} CARGO_INCREMENTAL=0 RUSTC_WRAPPER={root}/wrapper cargo build -q --locked
+             export {variables} SOURCE_DATE_EPOCH=315532800 CARGO_INCREMENTAL=0
+             RUSTC_WRAPPER={root}/wrapper cargo build -q --locked
              cp target/debug/tiny \"$world/plain\""
         ));
         let [ours, plain] = ["store/current/bin/tiny", "plain"].map(|path| std::fs::read(world.path(path)).unwrap());
         assert!(
             ours == plain,
             "{}",
-            world.sh("cp plain store/current/bin/tiny /tmp; cmp -l plain store/current/bin/tiny | wc -l")
+            world.sh("cmp -l plain store/current/bin/tiny | head -50")
         );
     }
 }
@@ -176,4 +177,16 @@ fn age_has_the_same_bytes_in_every_build() {
     trial.patch(MOVES_A_LOCKED_CRATE);
     // Two arguments have the same order in half of all builds by chance.
     (0..3).for_each(|_| _ = trial.world.ok("verify --rebuild"));
+}
+
+/// An SDK may name a toolchain from before cargo gave each package a folder of its own.
+#[test]
+fn an_older_cargos_output_is_reused_too() {
+    let mut trial = Trial::new("demanding-older");
+    outside::use_cross_toolchain(&trial.world);
+    trial.pin("libc = \"0.2\"\n", &[], "");
+    trial.world.ok("--sdk-rev v1");
+    assert_eq!(trial.patch("sed -i s/hello/patched/ src/main.rs"), ["tiny"]);
+    assert_has(&trial.world.read("store/current/manifest.toml"), "rustc 1.94");
+    trial.world.ok("verify --rebuild");
 }

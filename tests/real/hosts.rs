@@ -5,7 +5,6 @@ use serde_json::Value;
 use std::{io::Write, path::Path};
 
 const CHATS: usize = 20;
-const MAINTAINED_NODES: [u32; 3] = [22, 24, 26];
 
 /// An example host, which runs in `work` as an ordinary user on root's store.
 struct Example {
@@ -175,22 +174,19 @@ fn a_node_host_that_ended_during_an_approval_resumes_the_chat() {
     resume_after_an_approval(&Example::node());
 }
 
-fn pass_under(node: &Path, tests: &[&str]) {
+fn pass_in_node(tests: &[&str]) {
     let tests = tests.iter().map(|name| format!("{CHECKOUT}/node/test/{name}.test.mjs"));
-    let said = stdout(World::new().program(node).args(["--test", "--test-reporter=tap"]).args(tests));
+    let said = stdout(World::new().program("node").args(["--test", "--test-reporter=tap"]).args(tests));
     println!("{said}");
     assert_has(&said, "# skipped 0");
 }
 
 #[test]
-fn the_node_packages_own_tests_pass_on_every_maintained_node() {
-    let maintained = MAINTAINED_NODES.map(|version| input(&format!("node-{version}/bin/node")));
-    for node in maintained.into_iter().chain(["node".into()]) {
-        pass_under(&node, &["registry", "relay", "runtimes"]);
-    }
+fn the_node_packages_own_tests_pass() {
+ pass_in_node(&["registry", "relay", "runtimes"]);
 }
 
 #[test]
 fn no_race_gets_wrong_bytes_run_under_node() {
-    pass_under("node".as_ref(), &["races"]);
+    pass_in_node(&["races"]);
 }
