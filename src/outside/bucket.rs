@@ -100,7 +100,7 @@ impl Object {
         // A server's answer may quote the request, with its session token.
         let mut said = redact::urls_in(&error.to_string());
         said.truncate(said.find("<CanonicalRequest").or(said.find("<Token")).unwrap_or(said.len()));
-                let cause = chain(error).last().map(|cause| redact::urls_in(&cause.to_string())).unwrap_or_default();
+        let cause = chain(error).last().map(|cause| redact::urls_in(&cause.to_string())).unwrap_or_default();
         let cause = if said.contains(&cause) || cause.contains('<') { String::new() } else { format!(": {cause}") };
         Error::new(Code::Network, format!("{SCHEME}{}/{}: {said}{cause}", self.bucket, self.key)).with_hint(REMEDY)
     }
@@ -133,7 +133,9 @@ impl Object {
             Condition::HasTag(tag) => PutMode::Update(UpdateVersion { e_tag: Some(tag.into()), version: None }),
         };
         let options = PutOptions { mode, attributes: labels.into(), ..PutOptions::default() };
-        let put = || self.client.runtime.block_on(self.client.store.put_opts(&self.key, bytes.to_vec().into(), options.clone()));
+        let put = || {
+            self.client.runtime.block_on(self.client.store.put_opts(&self.key, bytes.to_vec().into(), options.clone()))
+        };
         // A server that refuses a write may cut the connection, and the library repeats no write with a condition.
         let was_cut = |error: &object_store::Error| chain(error).any(|cause| cause.is::<HttpError>());
         let mut outcome = put();
@@ -176,7 +178,9 @@ impl Object {
     }
 }
 
-fn chain<'a>(error: &'a (dyn std::error::Error + 'static)) -> impl Iterator<Item = &'a (dyn std::error::Error + 'static)> {
+fn chain<'a>(
+    error: &'a (dyn std::error::Error + 'static),
+) -> impl Iterator<Item = &'a (dyn std::error::Error + 'static)> {
     std::iter::successors(Some(error), |error| (*error).source())
 }
 

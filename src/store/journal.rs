@@ -102,10 +102,10 @@ impl<'a> Journal<'a> {
             .create(true)
             .open(self.writer.store.path().join(JOURNAL))?;
         // A full disk may have cut the last line short.
-        let mut last = [b'\n'];
+        let mut last = *b"\n";
         file.file().read_at(&mut last, file.metadata()?.len().saturating_sub(1))?;
         file.write_all(
-            format!("{}{}\n", if last == [b'\n'] { "" } else { "\n" }, serde_json::to_string(event)?).as_bytes(),
+            format!("{}{}\n", if last == *b"\n" { "" } else { "\n" }, serde_json::to_string(event)?).as_bytes(),
         )
     }
 }

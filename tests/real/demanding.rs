@@ -67,11 +67,7 @@ impl Trial {
              cp target/debug/tiny \"$world/plain\""
         ));
         let [ours, plain] = ["store/current/bin/tiny", "plain"].map(|path| std::fs::read(world.path(path)).unwrap());
-        assert!(
-            ours == plain,
-            "{}",
-            world.sh("cmp -l plain store/current/bin/tiny | head -50")
-        );
+        assert!(ours == plain, "{}", world.sh("cmp -l plain store/current/bin/tiny | head -50"));
     }
 }
 

@@ -59,7 +59,7 @@ impl Block {
         while let Some((letter, digits)) = cursor.next().and_then(|line| line.trim_ascii().split_first()) {
             // A line starts with a letter for its length: A is 1 byte, and z is 52.
             let end = compressed.len() + 1 + memchr::memchr(*letter, &DIGITS[10..62])?;
-            for group in digits.chunks_exact(5) {
+            for group in digits.as_chunks::<5>().0 {
                 let add =
                     |value: u32, digit: &u8| value.checked_mul(85)?.checked_add(memchr::memchr(*digit, DIGITS)? as u32);
                 compressed.extend(group.iter().try_fold(0, add)?.to_be_bytes());

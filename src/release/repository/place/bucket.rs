@@ -71,8 +71,7 @@ impl Place for Bucket {
         if self.has_passed.get() {
             return Ok(());
         }
-        let write =
-            |condition| self.write_if(condition, PROBE, b"");
+        let write = |condition| self.write_if(condition, PROBE, b"");
         let creates_twice = write(Condition::Absent)? && write(Condition::Absent)?;
         if creates_twice || write(Condition::HasTag("\"00000000000000000000000000000000\""))? {
             _ = self.remove(&[PROBE.into()]);
