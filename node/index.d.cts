@@ -138,6 +138,10 @@ export interface RelayOptions {
 export interface Relay {
   hostSent(message: string): void;
   executorSent(message: string): void;
+  /** Call this when the executor's output has ended. It answers each request that will get no other reply. */
+  executorEnded(): void;
+  /** Whether a request is held, or was and has no reply yet. Keep the executor's input open until this is false. */
+  readonly holding: boolean;
 }
 
 /** The models' windows, hashes, levels and families, from the SDK's `model_catalog_json`. */

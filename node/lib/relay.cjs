@@ -48,6 +48,10 @@ class Catalog {
     return {
       hostSent: (message) => inOrder(() => perform(relay.hostSent(message), () => toExecutor(message))),
       executorSent: (message) => inOrder(() => perform(relay.executorSent(message), () => toHost(message))),
+      executorEnded: () => inOrder(() => perform(relay.executorEnded(), () => {})),
+      get holding() {
+        return relay.isHolding();
+      },
     };
   }
 }

@@ -36,4 +36,14 @@ impl NativeRelay {
     pub fn executor_sent(&mut self, message: String) -> String {
         json!(self.0.executor_sent(message.as_bytes())).to_string()
     }
+
+    #[napi]
+    pub fn executor_ended(&mut self) -> String {
+        json!(self.0.executor_ended()).to_string()
+    }
+
+    #[napi]
+    pub fn is_holding(&self) -> bool {
+        self.0.is_holding()
+    }
 }

@@ -19,7 +19,7 @@ function switchFullChat(options) {
   relay.executorSent('{"id":1,"result":{"thread":{"id":"a"},"model":"gpt-large"}}');
   relay.executorSent('{"method":"thread/tokenUsage/updated","params":{"threadId":"a","tokenUsage":{"last":{"totalTokens":9500}}}}');
   relay.hostSent('{"id":2,"method":"turn/start","params":{"threadId":"a","model":"gpt-small","input":["hello"]}}');
-  return seen;
+  return { ...seen, relay };
 }
 
 test("a full chat on a shared executor is asked to compact", () => {
@@ -52,4 +52,11 @@ test("a callback that throws costs no other message", () => {
   });
   assert.throws(() => relay.hostSent("first"), /has gone/);
   assert.deepEqual(sent, ["first", "second"]);
+});
+
+test("a held message is answered when the executor ends", () => {
+  const { relay, answers } = switchFullChat({ shared: false });
+  assert.equal(relay.holding, true);
+  relay.executorEnded();
+  assert.deepEqual([relay.holding, answers.at(-1).id, answers.at(-1).error.data.code], [false, 2, "message-stopped"]);
 });

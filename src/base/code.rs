@@ -82,6 +82,8 @@ codes! {
         "Select the model, compact the chat, and send the message again.";
     RecoveryFailed = "recovery-failed", Failed, "The compaction before a message failed, so the message was not sent.",
         "Send the message again to retry, or choose another model.";
+    ExecutorEnded = "executor-ended", Failed, "The executor ended before it had answered a request.",
+        "Resume the chat, and read it to see whether the request took effect before you send it again.";
     MessageStopped = "message-stopped", Failed, "A request was waiting for a compaction when its chat was stopped or closed.",
         "Send it again if it is still wanted.";
     SandboxMissing = "sandbox-missing", Failed, "This machine offers no sandbox for upstream's code.",

@@ -17,6 +17,7 @@ pub mod server;
 pub use machine::Machine;
 pub use scenes::*;
 
+use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use serde_json::Value;
 use sha2::Digest;
 use std::{
@@ -351,6 +352,11 @@ impl Peer {
     }
 
     pub fn hear(&mut self) -> Value {
+        if self.replies.buffer().is_empty() {
+            let mut watched = [PollFd::new(self.replies.get_ref(), PollFlags::IN)];
+            let patience = Timespec { tv_sec: 60, tv_nsec: 0 };
+            assert_ne!(rustix::io::retry_on_intr(|| poll(&mut watched, Some(&patience))), Ok(0), "the peer is silent");
+        }
         serde_json::from_str(&(&mut self.replies).lines().next().expect("the peer ended").unwrap()).unwrap()
     }
 

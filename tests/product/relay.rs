@@ -62,3 +62,25 @@ fn a_host_that_has_stopped_reading_can_still_end_it() {
     wait_until("the relay has ended", || host.try_wait().unwrap().is_some());
     assert_eq!(host.wait().unwrap().signal(), Some(Signal::TERM.as_raw()));
 }
+
+#[test]
+fn an_executor_can_open_its_stdout_by_name() {
+    let world = world_with_executor("echo {} >/dev/stdout");
+    assert_eq!(world.stdout(RELAY), "{}\n");
+}
+
+#[test]
+fn a_held_message_is_seen_through_when_the_input_ends_and_answered_when_the_executor_does() {
+    let answers = r#"while read -r line; do id=${line#*\"id\":}; sleep 0.1
+        echo "{\"id\":${id%%,*},\"result\":{\"thread\":{\"id\":\"T\"},\"model\":\"m\"}}"; done"#;
+    let requests = r#"{"id":1,"method":"thread/resume","params":{"threadId":"T"}}
+        {"id":2,"method":"turn/start","params":{"threadId":"T"}}"#;
+    for (executor, outcome) in
+        [(answers, r#"{"id":2,"result""#), ("read -r line; sleep 0.3; printf half", "half\n{\"error\"")]
+    {
+        let world = world_with_executor(executor);
+        world.write("requests", format!("{requests}\n"));
+        let said = world.sh(&format!("gateway-install {RELAY} < requests"));
+        assert!(said.contains(outcome) && said.matches("\"id\":2").count() == 1, "{said}");
+    }
+}

@@ -183,7 +183,7 @@ fn pass_in_node(tests: &[&str]) {
 
 #[test]
 fn the_node_packages_own_tests_pass() {
- pass_in_node(&["registry", "relay", "runtimes"]);
+    pass_in_node(&["registry", "relay", "runtimes"]);
 }
 
 #[test]

@@ -21,3 +21,4 @@ mod signers;
 mod switches;
 mod tools;
 mod users;
+mod ways;

@@ -18,10 +18,9 @@ use signal_hook::{consts::*, iterator::Signals, low_level};
 use std::{
     fs::File,
     io,
-    net::Shutdown,
     os::{
         fd::{AsFd, OwnedFd},
-        unix::{net::UnixStream, process::ExitStatusExt},
+        unix::process::ExitStatusExt,
     },
     process::{Child, ExitStatus},
     sync::mpsc::{self, RecvTimeoutError},
@@ -66,22 +65,36 @@ struct Executor {
     supervisor: Supervisor,
     signals: Signals,
     input: io::PipeWriter,
-    output: UnixStream,
-    /// Shutting this ends the output, even if the executor's children still have it open.
-    far_end: UnixStream,
+    output: Output,
+    /// Dropping this ends the output.
+    is_running: io::PipeWriter,
+}
+
+/// The executor's stdout. It ends with the executor, even if a descendant still has it open.
+struct Output {
+    pipe: io::PipeReader,
+    has_ended: io::PipeReader,
+}
+
+impl io::Read for Output {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        let mut watched = [PollFd::new(&self.pipe, PollFlags::IN), PollFd::new(&self.has_ended, PollFlags::IN)];
+        rustix::io::retry_on_intr(|| rustix::event::poll(&mut watched, None))?;
+        if watched[0].revents().is_empty() { Ok(0) } else { self.pipe.read(buffer) }
+    }
 }
 
 impl Executor {
     fn start(generation: &Generation) -> Result<Self> {
         let signals = Signals::new([SIGCHLD, SIGUSR1, SIGUSR2].iter().chain(&ENDINGS))?;
         let (stdin, input) = io::pipe()?;
-        let (output, far_end) = UnixStream::pair()?;
-        let stdout = OwnedFd::from(far_end.try_clone()?);
+        let (pipe, stdout) = io::pipe()?;
+        let (has_ended, is_running) = io::pipe()?;
         let supervisor = Supervisor::start(Charge { grace: GRACE, follows_strays: true, ..Charge::default() })?;
         let (child, versions) = generation
             .spawn_supervised(&supervisor, generation.args(), |command| command.stdin(stdin).stdout(stdout))?;
         versions.note();
-        Ok(Self { child, supervisor, signals, input, output, far_end })
+        Ok(Self { child, supervisor, signals, input, output: Output { pipe, has_ended }, is_running })
     }
 
     fn serve(mut self, relay: Relay) -> Result<ExitStatus> {
@@ -96,8 +109,9 @@ impl Executor {
                     _ = failures.send(error);
                     _ = low_level::raise(SIGTERM);
                 }
+                // The host may go while its held requests are seen through.
+                let _is_closing = (side == Side::Executor).then_some(is_running);
                 connection.close_after(side);
-                drop(is_running);
             });
             ended
         };
@@ -129,7 +143,7 @@ impl Executor {
             }
         };
         drop(self.supervisor);
-        _ = self.far_end.shutdown(Shutdown::Write);
+        drop(self.is_running);
         // A host that has told us to end may have stopped reading.
         while replies.recv_timeout(LAST_OUTPUT_WAIT) == Err(RecvTimeoutError::Timeout) {
             if is_told_to_end || self.signals.pending().any(|signal| ENDINGS.contains(&signal)) {

@@ -8,7 +8,7 @@ use std::{
     fs::File,
     io::{self, BufRead, BufReader, Read, Write},
     sync::{
-        Arc, Mutex,
+        Arc, Condvar, Mutex, PoisonError,
         mpsc::{self, SyncSender},
     },
     thread,
@@ -25,14 +25,30 @@ pub(super) enum Side {
 
 #[derive(Clone)]
 pub(super) struct Connection {
-    relay: Arc<Mutex<Relay>>,
+    shared: Arc<Shared>,
     to_executor: Outbox,
     to_host: Outbox,
 }
 
+struct Shared {
+    state: Mutex<State>,
+    /// The executor has said something, or has ended.
+    has_news: Condvar,
+}
+
+struct State {
+    relay: Relay,
+    has_host_ended: bool,
+    has_executor_ended: bool,
+    is_inside_a_line: bool,
+}
+
 impl Connection {
     pub(super) fn new(relay: Relay, executor: File, host: File) -> Self {
-        Self { relay: Arc::new(Mutex::new(relay)), to_executor: Outbox::new(executor), to_host: Outbox::new(host) }
+        let state =
+            Mutex::new(State { relay, has_host_ended: false, has_executor_ended: false, is_inside_a_line: false });
+        let shared = Arc::new(Shared { state, has_news: Condvar::new() });
+        Self { shared, to_executor: Outbox::new(executor), to_host: Outbox::new(host) }
     }
 
     /// The outbox that `side`'s lines go to, and the one that leads back to it.
@@ -67,8 +83,21 @@ impl Connection {
 
     fn route(&self, side: Side, line: &[u8]) {
         // Lines are queued under this lock, so they leave in the order that the relay chose.
-        let mut relay = locked(&self.relay);
-        for action in if side == Side::Host { relay.host_sent(line) } else { relay.executor_sent(line) } {
+        let mut state = locked(&self.shared.state);
+        let mut actions =
+            if side == Side::Host { state.relay.host_sent(line) } else { state.relay.executor_sent(line) };
+        if state.has_executor_ended {
+            actions.extend(state.relay.executor_ended());
+        }
+        state.is_inside_a_line |= side == Side::Executor && !line.ends_with(b"\n");
+        self.perform(actions, side, line);
+        if state.has_host_ended {
+            self.shared.has_news.notify_one();
+        }
+    }
+
+    fn perform(&self, actions: Vec<Action>, side: Side, line: &[u8]) {
+        for action in actions {
             match action {
                 Action::PassOn => self.outboxes(side).0.push(line),
                 Action::ToExecutor(text) => self.to_executor.push((text + "\n").as_bytes()),
@@ -80,8 +109,28 @@ impl Connection {
         }
     }
 
-    /// Passes on the end of `side`'s lines.
+    /// Passes on the end of `side`'s lines, once each request that the relay holds has its reply.
     pub(super) fn close_after(&self, side: Side) {
+        let mut state = locked(&self.shared.state);
+        if side == Side::Host {
+            state.has_host_ended = true;
+            drop(
+                self.shared
+                    .has_news
+                    .wait_while(state, |state| state.relay.is_holding())
+                    .unwrap_or_else(PoisonError::into_inner),
+            );
+        } else {
+            state.has_executor_ended = true;
+            // An executor that dies can leave half a line.
+            let answers = state.relay.executor_ended();
+            if !answers.is_empty() && state.is_inside_a_line {
+                self.to_host.push(b"\n");
+            }
+            self.perform(answers, side, b"");
+            self.shared.has_news.notify_one();
+            drop(state);
+        }
         let lines = &self.outboxes(side).0.lines;
         _ = lines.flush();
         locked(&lines.sink).take();

@@ -16,6 +16,7 @@ const LEVELS: [&str; 8] = ["none", "minimal", "low", "medium", "high", "xhigh", 
 #[derive(Clone, Debug)]
 pub struct Catalog {
     models: Arc<HashMap<String, Model>>,
+    longest_slug: usize,
 }
 
 #[derive(Deserialize)]
@@ -30,7 +31,7 @@ pub(super) struct Model {
     max_context_window: Option<u32>,
     auto_compact_token_limit: Option<u64>,
     effective_context_window_percent: Option<u8>,
-    pub(super) comp_hash: Option<String>,
+    comp_hash: Option<String>,
     pub(super) default_reasoning_level: Option<String>,
     #[serde(default)]
     supported_reasoning_levels: Vec<Level>,
@@ -68,26 +69,54 @@ impl Catalog {
             |cause: String| Error::new(Code::CatalogInvalid, format!("this is no catalog of models: {cause}"));
         let text = input::utf8(json).map_err(invalid)?;
         let file: File = serde_json::from_str(text).map_err(|error| invalid(error.to_string()))?;
+        let longest_slug = file.models.iter().map(|model| model.slug.len()).max().unwrap_or(0);
         let models = file.models.into_iter().rev().map(|model| (model.slug.clone(), model)).collect();
-        Ok(Self { models: Arc::new(models) })
+        Ok(Self { models: Arc::new(models), longest_slug })
     }
 
+    /// As the SDK finds it: the row whose slug is the longest start of the name, or else of the name without its provider.
     pub(super) fn model(&self, name: &str) -> Option<&Model> {
-        self.models.get(name)
+        let by_start = |name: &str| {
+            (0..=name.len().min(self.longest_slug)).rev().find_map(|end| self.models.get(name.get(..end)?))
+        };
+        by_start(name).or_else(|| without_provider(name).and_then(by_start))
     }
 
-    /// `None` is a model that stands alone.
-    pub(super) fn family(&self, name: &str) -> Option<String> {
-        let is_plain = |byte: u8| byte.is_ascii_alphanumeric() || b"-_.".contains(&byte);
-        let stated = self.model(name).and_then(|model| model.tokenizer_family.as_str()).map(str::trim);
-        if let Some(word) = stated.filter(|word| (1..=32).contains(&word.len()) && word.bytes().all(is_plain)) {
-            return Some(word.to_ascii_lowercase());
+    /// Whether the SDK would let `model` go on from a history that it has compacted for `writer`. Where the writer is
+    /// not known, that must hold for every model.
+    pub(super) fn can_take_over(&self, writer: Option<&str>, model: &str) -> bool {
+        let Some(own) = self.model(model).and_then(|row| row.comp_hash.as_ref()) else { return true };
+        let is_compatible = |row: &Model| row.comp_hash.as_ref().is_none_or(|hash| hash == own);
+        match writer {
+            Some(writer) => self.model(writer).is_none_or(is_compatible),
+            None => self.models.values().all(is_compatible),
         }
-        let name = name.to_ascii_lowercase();
-        let is_openai = ["gpt-", "codex-", "chatgpt-"].iter().any(|prefix| name.starts_with(prefix))
-            || matches!(name.as_bytes(), [b'o', b'0'..=b'9', ..]);
-        if name.starts_with("claude-") { Some("anthropic".into()) } else { is_openai.then(|| "openai".into()) }
     }
+
+    /// A model that stands alone has its own name for that, behind a space that no family has.
+    pub(super) fn family(&self, name: &str) -> String {
+        let row = self.model(name);
+        let is_plain = |byte: u8| byte.is_ascii_alphanumeric() || b"-_.".contains(&byte);
+        let stated = row.and_then(|row| row.tokenizer_family.as_str()).map(str::trim);
+        if let Some(word) = stated.filter(|word| (1..=32).contains(&word.len()) && word.bytes().all(is_plain)) {
+            return word.to_ascii_lowercase();
+        }
+        let slug = row.map_or(name, |row| &row.slug);
+        let plain = without_provider(slug).unwrap_or(slug).to_ascii_lowercase();
+        let is_openai = ["gpt-", "codex-", "chatgpt-"].iter().any(|prefix| plain.starts_with(prefix))
+            || matches!(plain.as_bytes(), [b'o', b'0'..=b'9', ..]);
+        match (plain.starts_with("claude-"), is_openai) {
+            (true, _) => "anthropic".into(),
+            (_, true) => "openai".into(),
+            _ => format!(" {slug}"),
+        }
+    }
+}
+
+fn without_provider(name: &str) -> Option<&str> {
+    let (provider, rest) = name.split_once('/')?;
+    let is_plain = provider.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"-_".contains(&byte));
+    (is_plain && !provider.is_empty() && !rest.contains('/')).then_some(rest)
 }
 
 impl Model {

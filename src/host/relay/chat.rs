@@ -1,7 +1,6 @@
-//! What is known of one chat, and what follows from it for a model.
+//! What is known of one chat.
 
-use super::{catalog::Catalog, recovery::Hold};
-use crate::{Code, Error};
+use super::desk::Hold;
 use serde_json::Value;
 
 #[derive(Clone, Debug, Default)]
@@ -10,27 +9,54 @@ pub(super) struct Selection {
     pub(super) level: Option<String>,
 }
 
-#[derive(Debug)]
-struct Usage {
-    tokens: u64,
-    model: Option<String>,
+/// How much of a window the history takes.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub(super) enum Usage {
+    /// It is new, or has just been compacted.
+    #[default]
+    Little,
+    Tokens(u64),
+    /// The SDK has not said, and can be asked.
+    Unknown,
+    /// It was asked, and could not say.
+    Unknowable,
+}
+
+/// How far a chat has come on this connection.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub(super) enum Stage {
+    /// The host's resume has no reply yet.
+    #[default]
+    Opening,
+    /// What follows a reply may still be on its way: its usage, goal and writer, or the end of a stopped turn.
+    Loading,
+    Open,
 }
 
 #[derive(Debug, Default)]
 pub(super) struct Chat {
+    pub(super) stage: Stage,
     /// What the next turn will use.
     pub(super) selected: Selection,
-    /// The model whose counts arrive now. A resume that names a model hides the one before it.
-    pub(super) reporter: Option<String>,
+    /// The model that has counted the history last, and that the SDK would compact with. `None` if that is not known.
+    pub(super) writer: Option<String>,
+    /// The chat that it was forked from, until that has been asked for its model.
+    pub(super) source: Option<String>,
+    /// The model whose counts arrive now. `None` before the first turn, while they are those from storage.
+    pub(super) running: Option<String>,
+    pub(super) usage: Usage,
     /// Its level came from storage, and no turn has been sent since.
     pub(super) is_restored: bool,
-    /// Its usage and goal may still be on their way.
-    pub(super) is_loading: bool,
     pub(super) is_in_turn: bool,
-    /// The host has asked for a compaction whose turn has not begun.
+    /// A request has been granted whose turn has not begun.
     pub(super) is_turn_due: bool,
+    /// A caller that sees other connections knows of a turn there.
+    pub(super) is_busy_elsewhere: bool,
     /// Requests without a reply yet, any of which may start a turn.
     pub(super) open_requests: usize,
+    /// Those whose reply a change of model must wait for.
+    pub(super) unsettled: usize,
+    pub(super) is_stopping: bool,
     pub(super) has_active_goal: bool,
     pub(super) compaction_failed: bool,
     pub(super) last_ended_turn: Value,
@@ -38,14 +64,19 @@ pub(super) struct Chat {
     /// What the SDK last agreed to, and how many proposals it has not answered.
     agreed: Selection,
     open_proposals: usize,
-    usage: Option<Usage>,
-    last_count: u64,
+    /// The last request's tokens, and the sum of all.
+    last_counts: [u64; 2],
     is_compacting: bool,
 }
 
 impl Chat {
-    pub(super) fn is_busy(&self) -> bool {
+    /// Whether a turn runs or is about to, as far as this connection knows.
+    pub(super) fn has_turn(&self) -> bool {
         self.is_in_turn || self.is_turn_due || self.open_requests > 0 || self.has_active_goal
+    }
+
+    pub(super) fn is_busy(&self) -> bool {
+        self.has_turn() || self.is_busy_elsewhere
     }
 
     /// Takes `selection` as the chat's until the SDK has answered.
@@ -69,8 +100,11 @@ impl Chat {
         self.agreed = selection;
     }
 
-    pub(super) fn forget_usage(&mut self) {
-        self.usage = None;
+    /// What is left may be as large as before.
+    pub(super) fn rewind(&mut self) {
+        self.usage = Usage::Unknown;
+        self.last_counts = [0; 2];
+        self.running = None;
         self.compaction_failed = false;
     }
 
@@ -80,22 +114,22 @@ impl Chat {
             "turn/started" => {
                 self.is_in_turn = true;
                 self.is_turn_due = false;
-                self.reporter = Some(self.selected.model.clone());
+                self.running = Some(self.selected.model.clone());
             }
             "turn/completed" => {
                 self.compaction_failed |= self.is_compacting && params["turn"]["status"] == "failed";
                 self.is_compacting = false;
                 self.is_in_turn = false;
+                self.is_stopping = false;
                 self.last_ended_turn = params["turn"]["id"].clone();
             }
             "item/started" if is_compaction(params) => self.is_compacting = true,
             "item/completed" if is_compaction(params) => {
                 self.is_compacting = false;
-                self.forget_usage();
+                self.compaction_failed = false;
+                self.usage = Usage::Little;
             }
-            "thread/tokenUsage/updated" => {
-                self.count(params["tokenUsage"]["last"]["totalTokens"].as_u64().unwrap_or(0))
-            }
+            "thread/tokenUsage/updated" => self.count(&params["tokenUsage"]),
             "thread/settings/updated" => {
                 let settings = &params["threadSettings"];
                 if let Some(model) = settings["model"].as_str() {
@@ -104,56 +138,23 @@ impl Chat {
             }
             "thread/goal/updated" => self.has_active_goal = params["goal"]["status"] == "active",
             "thread/goal/cleared" => self.has_active_goal = false,
-            "thread/reverted" => self.forget_usage(),
+            "thread/reverted" => self.rewind(),
             _ => {}
         }
     }
 
-    fn count(&mut self, tokens: u64) {
+    fn count(&mut self, usage: &Value) {
+        let counts = ["last", "total"].map(|span| usage[span]["totalTokens"].as_u64().unwrap_or(0));
         // The SDK repeats its last count, also in a turn of another model that has measured nothing.
-        if tokens > 0 && tokens != self.last_count {
-            self.last_count = tokens;
-            self.usage = Some(Usage { tokens, model: self.reporter.clone() });
+        if counts[0] == 0 || counts == self.last_counts {
+            return;
         }
-    }
-
-    /// Whether the chat must be compacted before `model` gets a message.
-    pub(super) fn needs_compaction(&self, catalog: &Catalog, model: &str) -> bool {
-        let Some(row) = catalog.model(model) else { return false };
-        let earlier = self.reporter.as_deref().and_then(|name| catalog.model(name));
-        let has_hash = row.comp_hash.is_some() || earlier.is_some_and(|row| row.comp_hash.is_some());
-        let is_full = self.usage.as_ref().zip(row.limit()).is_some_and(|(usage, limit)| usage.tokens >= limit);
-        !has_hash && (is_full || self.compaction_failed)
-    }
-
-    /// The tokenizer guard: why the history would not fit `model`, if all the facts are known.
-    pub(super) fn misfit(&self, catalog: &Catalog, model: &str) -> Option<Error> {
-        let Usage { tokens, model: earlier } = self.usage.as_ref()?;
-        let earlier = earlier.as_deref()?;
-        let (from, to) = (catalog.family(earlier), catalog.family(model));
-        // Anthropic's own counts are the highest.
-        if earlier == model || (from.is_some() && from == to) || from.as_deref() == Some("anthropic") {
-            return None;
+        let is_first_of_a_stored_history = self.last_counts == [0; 2] && self.usage != Usage::Little;
+        self.last_counts = counts;
+        self.usage = Usage::Tokens(counts[0]);
+        if self.running.is_some() && !self.is_compacting && !is_first_of_a_stored_history {
+            self.writer.clone_from(&self.running);
         }
-        let percent = if to.as_deref() == Some("anthropic") { 170 } else { 125 };
-        let estimate = tokens.saturating_mul(percent).div_ceil(100);
-        let usable = catalog.model(model)?.usable_window().filter(|usable| estimate >= *usable)?;
-        let message = format!(
-            "this chat has {tokens} tokens on {earlier}, which is about {estimate} on {model}, where {usable} fit: \
-             compact it on {earlier}, then switch"
-        );
-        Some(Error::new(Code::HistoryTooLarge, message))
-    }
-
-    /// The level to set when the caller names none, if the chat's own must not stay.
-    pub(super) fn adjusted_level(&self, catalog: &Catalog, model: &str) -> Option<String> {
-        let (row, level) = (catalog.model(model)?, self.selected.level.as_deref()?);
-        let fitting = if model != self.selected.model {
-            row.default_reasoning_level.as_deref().or(row.nearest_level(level))
-        } else {
-            row.nearest_level(level).filter(|_| self.is_restored)
-        };
-        fitting.filter(|fitting| *fitting != level).map(Into::into)
     }
 }
 

@@ -1,10 +1,16 @@
 //! Learns from the executor's replies and notifications.
 
-use super::{Action, Awaited, Envelope, Relay, chat::Selection, from_host::may_start_turn};
+use super::{
+    Action, Envelope, Relay,
+    chat::{Chat, Selection, Stage, Usage},
+    desk::{Hold, stopped},
+    methods::{Kind, Opening},
+    wire::{Awaited, Opener},
+};
 use serde_json::Value;
 
 /// The notifications that tell us something.
-pub(super) const WATCHED: [&str; 13] = [
+pub(super) const WATCHED: [&str; 14] = [
     "turn/started",
     "turn/completed",
     "item/started",
@@ -18,80 +24,141 @@ pub(super) const WATCHED: [&str; 13] = [
     "thread/closed",
     "thread/archived",
     "thread/deleted",
+    "warning",
 ];
 
+/// Only this warning tells which model wrote a chat that is resumed with another.
+const NAMES_THE_WRITER: &str = "This session was recorded with model `";
+/// Of such warnings that come before their chat's reply, this many are kept.
+const MAX_EARLY_WRITERS: usize = 1024;
+
 impl Relay {
-    pub(super) fn on_executor_message(&mut self, envelope: Envelope, message: &[u8]) -> Option<()> {
+    pub(super) fn on_executor_message(&mut self, message: &[u8]) {
         let read = || serde_json::from_slice::<Value>(message).unwrap_or_default();
-        match (envelope.id, envelope.method) {
-            (None, Some(method)) if WATCHED.contains(&&*method) => {
-                if !self.hidden.iter().any(|hidden| *hidden == method) {
-                    self.actions.push(Action::PassOn);
+        match serde_json::from_slice(message) {
+            Ok(Envelope { id: None, method: Some(method) }) => {
+                // Our own resume draws that notice.
+                let is_ours = method == "deprecationNotice"
+                    && self.chats.values().flat_map(|chat| &chat.hold).any(Hold::is_counting);
+                if !is_ours && !self.hidden.iter().any(|hidden| *hidden == method) {
+                    self.wire.actions.push(Action::PassOn);
                 }
-                self.on_notification(&method, &read()["params"]);
-                Some(())
+                if WATCHED.contains(&&*method) {
+                    self.on_notification(&method, &read()["params"]);
+                }
             }
-            (Some(id), None) => {
-                match self.awaited.remove(&id.to_string())? {
-                    Awaited::Own { chat } => {
-                        self.on_own_reply(&chat, &read());
-                        return Some(());
-                    }
-                    Awaited::Opening { is_restored, names_model } => {
-                        self.open(&read()["result"], is_restored, names_model)
-                    }
-                    Awaited::Change { chat, method, selection } => self.on_change(&chat, &method, selection, &read()),
-                };
-                None
-            }
-            _ => None,
+            Ok(Envelope { id: Some(id), method: None }) => self.on_reply(&id.to_string(), read),
+            _ => self.wire.actions.push(Action::PassOn),
         }
     }
 
-    fn on_notification(&mut self, method: &str, params: &Value) -> Option<()> {
-        let name = params["threadId"].as_str()?;
-        let has_ended = matches!(method, "thread/closed" | "thread/archived" | "thread/deleted");
-        if has_ended || params["status"]["type"] == "notLoaded" {
+    fn on_reply(&mut self, id: &str, read: impl Fn() -> Value) {
+        self.wire.released.retain(|released| released != id);
+        let awaited = self.wire.awaited.remove(id).unwrap_or(Awaited::Plain);
+        if !matches!(awaited, Awaited::Own { .. }) {
+            self.wire.actions.push(Action::PassOn);
+        }
+        match awaited {
+            Awaited::Plain => {}
+            Awaited::Initialize => self.is_initialized |= read().get("result").is_some(),
+            Awaited::Own { chat } => self.desk(&chat).into_iter().for_each(|mut desk| desk.on_own_reply(&read())),
+            Awaited::Opening(opener) => {
+                self.open(&read()["result"], &opener);
+                self.end_opening(&opener.chat);
+            }
+            Awaited::Change(change) => {
+                let (name, kind, reply) = (change.chat.clone(), change.kind, read());
+                if kind == Kind::Unsubscribe && reply.get("result").is_some() {
+                    self.forget(&name);
+                } else if let Some(mut desk) = self.desk(&name) {
+                    desk.on_reply(change, reply.get("result"));
+                }
+            }
+        }
+    }
+
+    fn on_notification(&mut self, method: &str, params: &Value) {
+        let Some(name) = params["threadId"].as_str() else { return };
+        let has_ended = matches!(method, "thread/closed" | "thread/archived" | "thread/deleted")
+            || params["status"]["type"] == "notLoaded";
+        // A chat that is unloaded just as it is resumed comes back with the reply.
+        if has_ended && self.chats.get(name).is_some_and(|chat| chat.stage != Stage::Opening) {
             return self.forget(name);
         }
-        self.chats.get_mut(name)?.observe(method, params);
-        self.follow_compaction(name, method, params)
+        if let Some(rest) = params["message"].as_str().and_then(|warning| warning.strip_prefix(NAMES_THE_WRITER)) {
+            self.note_writer(name, rest.split('`').next().unwrap_or_default());
+        }
+        if let Some(mut desk) = self.desk(name) {
+            desk.on_notification(method, params);
+        }
     }
 
-    fn open(&mut self, result: &Value, is_restored: bool, names_model: bool) -> Option<()> {
-        let (name, model) = (result["thread"]["id"].as_str()?, result["model"].as_str()?);
-        let is_new = !self.chats.contains_key(name);
-        let chat = self.chats.entry(name.into()).or_default();
+    fn note_writer(&mut self, name: &str, writer: &str) {
+        match self.chats.get_mut(name) {
+            Some(chat) => chat.writer = Some(writer.into()),
+            None if self.early_writers.len() < MAX_EARLY_WRITERS => {
+                _ = self.early_writers.insert(name.into(), writer.into())
+            }
+            None => {}
+        }
+    }
+
+    fn open(&mut self, result: &Value, opener: &Opener) {
+        let (Some(name), Some(model)) = (result["thread"]["id"].as_str(), result["model"].as_str()) else { return };
+        let is_whole_fork = opener.opening == Opening::Fork && !opener.is_cut;
+        let source = self.chats.get(&opener.chat).filter(|_| is_whole_fork);
+        let writer = match opener.opening {
+            Opening::Start => Some(model.into()),
+            // Without a warning, the history is that model's. But a warning may still come.
+            Opening::Resume => self.early_writers.remove(name).or((!opener.names_model).then(|| model.into())),
+            // A fork gets the configured model, whichever wrote its source.
+            Opening::Fork => source.and_then(|source| source.writer.clone()),
+        };
+        // The SDK can't be asked about an ephemeral fork.
+        let sources_usage = source.map(|source| source.usage).filter(|_| result["thread"]["ephemeral"] == true);
+        let chat: &mut Chat = self.chats.entry(name.into()).or_default();
         chat.agree(Selection { model: model.into(), level: result["reasoningEffort"].as_str().map(Into::into) });
-        if is_new {
-            chat.reporter = (!is_restored || !names_model).then(|| model.into());
-            chat.is_in_turn = result["thread"]["status"]["type"] == "active";
-            chat.is_restored = is_restored;
-            chat.is_loading = is_restored;
+        if chat.stage != Stage::Opening {
+            return;
         }
-        Some(())
+        chat.is_restored = opener.opening != Opening::Start;
+        chat.stage = if chat.is_restored { Stage::Loading } else { Stage::Open };
+        chat.writer = chat.writer.take().or(writer);
+        chat.source = (is_whole_fork && chat.writer.is_none()).then(|| opener.chat.clone());
+        chat.is_in_turn |= result["thread"]["status"]["type"] == "active";
+        if chat.is_restored && opener.is_bare && chat.usage == Usage::Little {
+            chat.usage = sources_usage.filter(|usage| matches!(usage, Usage::Tokens(_))).unwrap_or(Usage::Unknown);
+        }
     }
 
-    fn on_change(&mut self, name: &str, method: &str, selection: Selection, reply: &Value) -> Option<()> {
-        let chat = self.chats.get_mut(name)?;
-        chat.open_requests = chat.open_requests.saturating_sub(may_start_turn(method).into());
-        if matches!(method, "turn/start" | "thread/settings/update") {
-            chat.settle(reply.get("result").map(|_| selection.clone()));
-        }
-        match (reply.get("result"), method) {
-            (None, "thread/compact/start") => chat.is_turn_due = false,
-            (Some(result), "turn/settings/update") if result["status"] != "targetUnavailable" => {
-                chat.reporter = Some(selection.model)
+    /// What waited for a resume goes on, also if that has failed, or has given another chat.
+    fn end_opening(&mut self, name: &str) {
+        match self.chats.get(name).map(|chat| chat.stage) {
+            Some(Stage::Opening) if self.wire.is_resuming(name) => {}
+            Some(Stage::Opening) => {
+                for request in
+                    self.chats.remove(name).and_then(|chat| chat.hold).into_iter().flat_map(Hold::into_requests)
+                {
+                    let fate = self.wire.forward(request, Awaited::Plain);
+                    self.wire.carry_out(fate);
+                }
             }
-            (Some(_), "thread/rollback" | "thread/revert") => chat.forget_usage(),
-            (Some(result), "thread/goal/set") => chat.observe("thread/goal/updated", result),
-            // The reply may come before its turn begins, or after it has ended.
-            (Some(result), "turn/start") => chat.is_in_turn |= result["turn"]["id"] != chat.last_ended_turn,
-            (Some(result), "review/start") if result["reviewThreadId"] == name => {
-                chat.is_in_turn |= result["turn"]["id"] != chat.last_ended_turn;
-            }
-            _ => {}
+            _ => self.desk(name).into_iter().for_each(|mut desk| desk.go_on_if_waiting()),
         }
-        Some(())
+    }
+
+    /// Drops all that is known of a chat, and answers what was waiting for it.
+    fn forget(&mut self, name: &str) {
+        let hold = self.chats.remove(name).and_then(|chat| chat.hold);
+        // The host may have asked for it again already, and then its requests wait for that.
+        let is_resuming = self.wire.is_resuming(name);
+        if is_resuming {
+            self.chats.insert(name.into(), Chat::default());
+        }
+        for request in hold.into_iter().flat_map(Hold::into_requests) {
+            let fate =
+                if is_resuming { self.on_chats_request(request) } else { self.wire.refuse(&request, &stopped()) };
+            self.wire.carry_out(fate);
+        }
     }
 }

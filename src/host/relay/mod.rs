@@ -2,20 +2,26 @@
 
 mod catalog;
 mod chat;
+mod desk;
 mod from_executor;
 mod from_host;
-mod recovery;
+pub(crate) mod methods;
 mod request;
+mod rules;
 #[cfg(test)]
 mod tests;
+pub(crate) mod wire;
 
 pub use catalog::Catalog;
 
-use crate::Error;
-use chat::{Chat, Selection};
+use crate::{Code, Error};
+use chat::Chat;
+use desk::{Desk, Hold};
+use rules::Rules;
 use serde::{Deserialize, Serialize};
-use serde_json::{Value, json};
+use serde_json::Value;
 use std::{borrow::Cow, collections::HashMap};
+use wire::{Awaited, Wire};
 
 /// What the caller must do for a message. The order matters, and no text ends in a newline.
 #[derive(Clone, Debug, PartialEq, Serialize)]
@@ -59,27 +65,14 @@ pub enum RelayEvent {
 /// ```
 #[derive(Debug)]
 pub struct Relay {
-    catalog: Catalog,
-    /// The SDK compacts with the selected model by itself.
-    is_patched: bool,
-    is_shared: bool,
+    rules: Rules,
     chats: HashMap<String, Chat>,
-    /// Requests whose replies matter, by the JSON of their ids.
-    awaited: HashMap<String, Awaited>,
+    wire: Wire,
     /// Notifications that arrive only for our sake.
     hidden: Vec<String>,
-    own_requests: u64,
-    actions: Vec<Action>,
-}
-
-#[derive(Debug)]
-enum Awaited {
-    /// The host starts, resumes or forks a chat.
-    Opening { is_restored: bool, names_model: bool },
-    /// The host changes a chat. `selection` holds if the SDK agrees.
-    Change { chat: String, method: String, selection: Selection },
-    /// Ours. The host never sees the reply.
-    Own { chat: String },
+    /// By the chat, for forks whose reply is yet to come.
+    early_writers: HashMap<String, String>,
+    is_initialized: bool,
 }
 
 /// Enough of a message to tell whether the rest matters.
@@ -93,57 +86,67 @@ struct Envelope<'a> {
 impl Relay {
     /// For an executor that has this one connection. `capabilities` are its artifact's.
     pub fn new(catalog: Catalog, capabilities: &[String]) -> Self {
+        let is_patched = capabilities.iter().any(|name| name == "selected-model-compaction");
         Self {
-            catalog,
-            is_patched: capabilities.iter().any(|name| name == "selected-model-compaction"),
-            is_shared: false,
+            rules: Rules { catalog, is_patched, is_shared: false },
             chats: HashMap::new(),
-            awaited: HashMap::new(),
+            wire: Wire::default(),
             hidden: Vec::new(),
-            own_requests: 0,
-            actions: Vec::new(),
+            early_writers: HashMap::new(),
+            is_initialized: false,
         }
     }
 
     /// For an executor with other connections. One of them could start a turn that a compaction would
     /// interrupt, so this relay starts none, and asks the host for it.
     #[must_use]
-    pub fn shared(self) -> Self {
-        Self { is_shared: true, ..self }
+    pub fn shared(mut self) -> Self {
+        self.rules.is_shared = true;
+        self
     }
 
     /// Takes one message from the host. What is not JSON-RPC is passed on.
     pub fn host_sent(&mut self, message: &[u8]) -> Vec<Action> {
-        self.take(message, Self::on_host_message)
+        let fate = self.on_host_message(message);
+        self.wire.carry_out(fate);
+        std::mem::take(&mut self.wire.actions)
     }
 
     /// Takes one message from the executor.
     pub fn executor_sent(&mut self, message: &[u8]) -> Vec<Action> {
-        self.take(message, Self::on_executor_message)
+        self.on_executor_message(message);
+        std::mem::take(&mut self.wire.actions)
     }
 
-    /// `handle` gives `None` for a message that is none of its business.
-    fn take(&mut self, message: &[u8], handle: fn(&mut Self, Envelope, &[u8]) -> Option<()>) -> Vec<Action> {
-        if serde_json::from_slice(message).ok().and_then(|envelope| handle(self, envelope, message)).is_none() {
-            self.actions.push(Action::PassOn);
+    /// Whether a request is held, or was and has no reply yet. If the host's input ends meanwhile, keep the
+    /// executor's open until this is false.
+    pub fn is_holding(&self) -> bool {
+        !self.wire.released.is_empty() || self.chats.values().any(|chat| chat.hold.is_some())
+    }
+
+    /// Call this when the executor's output has ended. It answers each request that will get no other reply.
+    pub fn executor_ended(&mut self) -> Vec<Action> {
+        let unsent = Error::new(Code::MessageStopped, "the executor ended before this request was sent");
+        for request in self.chats.drain().filter_map(|(_, chat)| chat.hold).flat_map(Hold::into_requests) {
+            let fate = self.wire.refuse(&request, &unsent);
+            self.wire.carry_out(fate);
         }
-        std::mem::take(&mut self.actions)
+        // A program that has never answered `initialize` may not be one that answers at all.
+        let is_due = |(id, awaited): &(String, Awaited)| {
+            !matches!(awaited, Awaited::Own { .. }) && (self.is_initialized || self.wire.released.contains(id))
+        };
+        let mut ids: Vec<String> =
+            std::mem::take(&mut self.wire.awaited).into_iter().filter(is_due).map(|(id, _)| id).collect();
+        ids.sort();
+        let unanswered = Error::new(Code::ExecutorEnded, "the executor ended before it had answered this request");
+        let reply =
+            |id: &String| wire::error_reply(&serde_json::from_str(id).unwrap_or_default(), &unanswered).to_string();
+        self.wire.actions.extend(ids.iter().map(reply).map(Action::ToHost));
+        self.wire.released.clear();
+        std::mem::take(&mut self.wire.actions)
     }
 
-    /// Sends a request of our own, and gives its id.
-    fn ask(&mut self, chat: &str, method: &str, mut params: Value) -> Value {
-        self.own_requests += 1;
-        let id = json!(format!("gateway-install/{}", self.own_requests));
-        params["threadId"] = chat.into();
-        self.awaited.insert(id.to_string(), Awaited::Own { chat: chat.into() });
-        self.actions.push(Action::ToExecutor(json!({ "id": id, "method": method, "params": params }).to_string()));
-        id
-    }
-
-    fn refuse(&mut self, chat: &str, request: &Value, error: &Error) {
-        let (code, message) = (error.code().as_str(), error.to_string());
-        let body = json!({ "code": -32000, "message": message, "data": { "code": code, "hint": error.hint() } });
-        self.actions.push(Action::ToHost(json!({ "id": request["id"], "error": body }).to_string()));
-        self.actions.push(Action::Log(RelayEvent::Refused { chat: chat.into(), code, message }));
+    fn desk<'a>(&'a mut self, name: &'a str) -> Option<Desk<'a>> {
+        Some(Desk { name, chat: self.chats.get_mut(name)?, rules: &self.rules, wire: &mut self.wire })
     }
 }

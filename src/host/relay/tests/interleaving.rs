@@ -6,6 +6,13 @@ use std::collections::{BTreeMap, BTreeSet, VecDeque};
 
 const CHATS: [&str; 2] = ["a", "b"];
 
+#[derive(Clone, Copy, Debug, PartialEq)]
+enum Ending {
+    None,
+    Host,
+    Executor,
+}
+
 struct Turn {
     id: String,
     is_compaction: bool,
@@ -74,6 +81,10 @@ impl Ends {
                 assert!(!self.turns[chat].is_compaction, "a message overtook its compaction");
                 reply["result"] = json!({ "turn": { "id": self.turns[chat].id } });
             }
+            "thread/resume" => {
+                reply["result"] = json!({ "thread": { "id": chat }, "model": "gpt-large" });
+                self.outbox.extend(request["params"]["excludeTurns"].is_null().then(|| usage(chat, 9000)));
+            }
             "thread/compact/start" => {
                 assert!(!self.turns.contains_key(chat), "a compaction interrupted a turn");
                 self.begin(chat, true);
@@ -85,6 +96,16 @@ impl Ends {
             _ => {}
         }
         if is_late { self.late_replies.push_back(reply) } else { self.outbox.push_back(reply) }
+    }
+
+    /// Lets the SDK work until it has nothing left to do, or `is_enough`.
+    fn work_off(&mut self, relay: &mut Relay, is_enough: impl Fn(&Relay) -> bool) {
+        while self.inbox.len() + self.outbox.len() + self.late_replies.len() + self.turns.len() > 0 && !is_enough(relay)
+        {
+            for (kind, chat) in [(5, "a"), (10, "a"), (10, "b"), (12, "a"), (20, "a")] {
+                self.step(relay, kind, chat);
+            }
+        }
     }
 
     fn step(&mut self, relay: &mut Relay, kind: u8, chat: &'static str) {
@@ -101,6 +122,11 @@ impl Ends {
             3..9 => self.execute(kind == 3, kind == 4),
             9..12 => self.end(chat, if kind == 9 { "failed" } else { "completed" }),
             12 => self.outbox.extend(self.late_replies.pop_back()),
+            13 => _ = self.ask(relay, chat, "thread/resume", json!({ "excludeTurns": true })),
+            14 => {
+                let others = ["thread/revert", "thread/goal/clear", "thread/read", "thread/settings/update"];
+                self.ask(relay, chat, others[self.answers.len() % others.len()], json!({}));
+            }
             _ => {
                 if let Some(message) = self.outbox.pop_front() {
                     self.deliver(executor(relay, message));
@@ -111,25 +137,32 @@ impl Ends {
 }
 
 proptest! {
-    #![proptest_config(crate::seeded(300))]
+    #![proptest_config(crate::seeded(1000))]
 
     #[test]
-    fn every_request_gets_one_answer_and_no_turn_is_harmed(steps in prop::collection::vec((0..26u8, 0..2usize), 0..200)) {
+    fn every_request_gets_one_answer_and_no_turn_is_harmed(
+        steps in prop::collection::vec((0..30u8, 0..2usize), 0..200),
+        ending in prop::sample::select(&[Ending::None, Ending::Host, Ending::Executor]),
+    ) {
         let mut relay = Relay::new(catalog(), &[]);
-        for (chat, opening) in CHATS.into_iter().zip(["thread/start", "thread/resume"]) {
-            open(&mut relay, chat, opening, "gpt-large", None);
-            executor(&mut relay, usage(chat, 9000));
-        }
+        host(&mut relay, json!({ "id": 0, "method": "initialize", "params": {} }));
+        executor(&mut relay, json!({ "id": 0, "result": {} }));
+        open(&mut relay, "a", "thread/start", "gpt-large", None);
+        executor(&mut relay, usage("a", 9000));
         let mut ends = Ends::default();
+        ends.ask(&mut relay, "b", "thread/resume", json!({ "excludeTurns": true }));
         for (kind, chat) in steps {
             ends.step(&mut relay, kind, CHATS[chat]);
         }
-        while ends.inbox.len() + ends.outbox.len() + ends.late_replies.len() + ends.turns.len() > 0 {
-            for (kind, chat) in [(5, "a"), (10, "a"), (10, "b"), (12, "a"), (13, "a")] {
-                ends.step(&mut relay, kind, chat);
-            }
+        match ending {
+            Ending::None => ends.work_off(&mut relay, |_| false),
+            Ending::Host => ends.work_off(&mut relay, |relay| !relay.is_holding()),
+            Ending::Executor => {}
         }
+        prop_assert!(ending == Ending::Executor || !relay.is_holding());
+        let last = route(relay.executor_ended(), Value::Null, false);
+        prop_assert!(ending != Ending::None || last.to_host.is_empty());
+        ends.deliver(last);
         prop_assert!(ends.answers.iter().all(|count| *count == 1), "{:?}", ends.answers);
-        prop_assert!(relay.awaited.is_empty() && relay.chats.values().all(|chat| chat.hold.is_none()));
     }
 }

@@ -1,6 +1,7 @@
 //! The relay between a scripted host and a scripted executor.
 
 mod interleaving;
+mod openings;
 mod rules;
 
 use crate::{Action, Catalog, Relay, RelayEvent};
@@ -13,6 +14,8 @@ fn catalog() -> Catalog {
         { "slug": "gpt-small", "context_window": 10_000, "default_reasoning_level": "medium",
           "supported_reasoning_levels": levels(&["low", "medium", "high"]) },
         { "slug": "gpt-hashed", "context_window": 10_000, "comp_hash": "1" },
+        { "slug": "gpt-hashed-large", "context_window": 1_000_000, "comp_hash": "1" },
+        { "slug": "gpt-alien", "context_window": 1_000_000, "comp_hash": "2" },
         { "slug": "claude-large", "context_window": 1_000_000, "effective_context_window_percent": 90 },
         { "slug": "other", "context_window": 1_000_000, "tokenizer_family": "not a word" },
         { "slug": "renamed", "context_window": 1_000_000, "tokenizer_family": "Anthropic" },
@@ -81,4 +84,39 @@ fn open(relay: &mut Relay, chat: &str, method: &str, model: &str, level: Option<
         relay,
         json!({ "id": 0, "result": { "thread": { "id": chat }, "model": model, "reasoningEffort": level } }),
     );
+}
+
+const CHAT: &str = "chat";
+
+fn stock() -> Relay {
+    Relay::new(catalog(), &[])
+}
+
+fn patched() -> Relay {
+    Relay::new(catalog(), &["selected-model-compaction".into()])
+}
+
+fn with_chat(mut relay: Relay, model: &str, tokens: u64) -> Relay {
+    open(&mut relay, CHAT, "thread/start", model, None);
+    executor(&mut relay, usage(CHAT, tokens));
+    relay
+}
+
+fn full_chat() -> Relay {
+    with_chat(stock(), "gpt-large", 9000)
+}
+
+fn say(relay: &mut Relay, model: &str) -> Routed {
+    host(relay, request(1, CHAT, "turn/start", json!({ "model": model, "input": ["hello"] })))
+}
+
+fn answer(relay: &mut Relay, asked: &Routed) -> Routed {
+    executor(relay, json!({ "id": asked.to_executor[0]["id"], "result": {} }))
+}
+
+/// The methods sent to the executor, then the codes of the errors sent to the host.
+fn outcome(routed: &Routed) -> String {
+    let methods = routed.to_executor.iter().filter_map(|message| message["method"].as_str());
+    let codes = routed.to_host.iter().filter_map(|message| message["error"]["data"]["code"].as_str());
+    methods.chain(codes).collect::<Vec<_>>().join(" ")
 }

@@ -2,41 +2,6 @@
 
 use super::*;
 
-const CHAT: &str = "chat";
-
-fn stock() -> Relay {
-    Relay::new(catalog(), &[])
-}
-
-fn patched() -> Relay {
-    Relay::new(catalog(), &["selected-model-compaction".into()])
-}
-
-fn with_chat(mut relay: Relay, model: &str, tokens: u64) -> Relay {
-    open(&mut relay, CHAT, "thread/start", model, None);
-    executor(&mut relay, usage(CHAT, tokens));
-    relay
-}
-
-fn full_chat() -> Relay {
-    with_chat(stock(), "gpt-large", 9000)
-}
-
-fn say(relay: &mut Relay, model: &str) -> Routed {
-    host(relay, request(1, CHAT, "turn/start", json!({ "model": model, "input": ["hello"] })))
-}
-
-fn answer(relay: &mut Relay, asked: &Routed) -> Routed {
-    executor(relay, json!({ "id": asked.to_executor[0]["id"], "result": {} }))
-}
-
-/// The methods sent to the executor, then the codes of the errors sent to the host.
-fn outcome(routed: &Routed) -> String {
-    let methods = routed.to_executor.iter().filter_map(|message| message["method"].as_str());
-    let codes = routed.to_host.iter().filter_map(|message| message["error"]["data"]["code"].as_str());
-    methods.chain(codes).collect::<Vec<_>>().join(" ")
-}
-
 fn compacting() -> Relay {
     let mut relay = full_chat();
     let selecting = say(&mut relay, "gpt-small");
@@ -94,17 +59,13 @@ fn nothing_is_started_unless_the_chat_is_known_to_be_idle_and_full() {
         executor(&mut relay, message);
         relay
     };
-    let mut rolled_back = full_chat();
-    let rolling = host(&mut rolled_back, request(2, CHAT, "thread/rollback", json!({})));
-    answer(&mut rolled_back, &rolling);
     let cases = [
         ("patched", with_chat(patched(), "gpt-large", 9000), "gpt-small"),
         ("below the limit", with_chat(stock(), "gpt-large", 8999), "gpt-small"),
         ("no usage", with_chat(stock(), "gpt-large", 0), "gpt-small"),
         ("unknown chat", stock(), "gpt-small"),
         ("unknown model", full_chat(), "gpt-new"),
-        ("to a hash", full_chat(), "gpt-hashed"),
-        ("from a hash", with_chat(stock(), "gpt-hashed", 9000), "gpt-small"),
+        ("another hash", with_chat(stock(), "gpt-alien", 9000), "gpt-hashed"),
         ("active turn", after(turn(CHAT, "turn/started", "t", "inProgress")), "gpt-small"),
         (
             "goal",
@@ -112,7 +73,6 @@ fn nothing_is_started_unless_the_chat_is_known_to_be_idle_and_full() {
             "gpt-small",
         ),
         ("compacted", after(compaction(CHAT, "item/completed", "t")), "gpt-small"),
-        ("rolled back", rolled_back, "gpt-small"),
     ];
     for (case, mut relay, model) in cases {
         assert_eq!(outcome(&say(&mut relay, model)), "turn/start", "{case}");
@@ -140,6 +100,9 @@ fn the_guard_estimates_by_family() {
         ("codex-mini", 990_000, "gpt-large", false),
         ("claude-large", 990_000, "gpt-large", false),
         ("gpt-large", 990_000, "claude-unknown", false),
+        ("acme/gpt-new", 990_000, "gpt-large", false),
+        ("other-2026", 990_000, "acme/other", false),
+        ("gpt-large", 591_583, "acme/claude-large-2026", true),
     ] {
         let routed = say(&mut with_chat(patched(), from, tokens), to);
         assert_eq!(
@@ -148,7 +111,7 @@ fn the_guard_estimates_by_family() {
             "{from} {tokens} {to}"
         );
         let way_out = format!("compact it on {from}, then switch");
-        assert!(routed.to_host.iter().all(|reply| reply["error"]["message"].as_str().unwrap().ends_with(&way_out)));
+        assert!(routed.to_host.iter().all(|reply| reply["error"]["message"].as_str().unwrap().contains(&way_out)));
     }
 }
 
@@ -198,9 +161,9 @@ fn a_message_right_after_a_resume_waits_for_the_usage() {
 #[test]
 fn the_host_sees_no_notification_that_it_turned_off() {
     let mut relay = stock();
-    let capabilities = json!({ "optOutNotificationMethods": ["turn/started", "warning"] });
+    let capabilities = json!({ "optOutNotificationMethods": ["turn/started", "error"] });
     let sent = host(&mut relay, json!({ "id": 0, "method": "initialize", "params": { "capabilities": capabilities } }));
-    let expected = json!({ "experimentalApi": true, "optOutNotificationMethods": ["warning"] });
+    let expected = json!({ "experimentalApi": true, "optOutNotificationMethods": ["error"] });
     assert_eq!(sent.to_executor[0]["params"]["capabilities"], expected);
     assert!(executor(&mut relay, turn(CHAT, "turn/started", "t", "inProgress")).to_host.is_empty());
 }
@@ -209,7 +172,7 @@ fn the_host_sees_no_notification_that_it_turned_off() {
 fn a_chat_that_ends_leaves_nothing_behind() {
     let mut relay = compacting();
     assert_eq!(outcome(&executor(&mut relay, notification(CHAT, "thread/closed", json!({})))), "message-stopped");
-    assert!(relay.chats.is_empty() && relay.awaited.is_empty());
+    assert!(relay.chats.is_empty() && relay.wire.awaited.is_empty());
 }
 
 #[test]
@@ -248,4 +211,52 @@ fn a_refused_change_in_mid_turn_leaves_the_counts_with_the_earlier_model() {
     executor(&mut relay, json!({ "id": 1, "error": {} }));
     executor(&mut relay, usage(CHAT, 591_583));
     assert_eq!(outcome(&say(&mut relay, "claude-large")), "history-too-large");
+}
+
+#[test]
+fn rows_and_hashes_are_found_as_the_sdk_finds_them() {
+    for (from, to, is_recovered) in [
+        ("gpt-hashed-large", "gpt-hashed", true),
+        ("gpt-large", "gpt-hashed", true),
+        ("gpt-alien", "gpt-small", true),
+        ("acme/gpt-alien-2026", "gpt-hashed", false),
+        ("gpt-large", "gpt-small-2026-01-01", true),
+        ("gpt-large", "acme/gpt-small", true),
+        ("gpt-large", "a/b/gpt-small", false),
+        ("gpt-large", "a.b/gpt-small", false),
+        ("gpt-large", "gpt-hashed-large-2026", false),
+    ] {
+        let sent = outcome(&say(&mut with_chat(stock(), from, 9000), to));
+        assert_eq!(sent, if is_recovered { "thread/settings/update" } else { "turn/start" }, "{from} {to}");
+    }
+}
+
+#[test]
+fn the_host_can_have_a_compaction_tried_that_the_guard_expects_to_fail() {
+    let ask = |relay: &mut Relay, method: &str| {
+        host(relay, request(1, CHAT, method, json!({ "model": "claude-large", "compactAnyway": true })))
+    };
+    let mut relay = with_chat(stock(), "gpt-large", 600_000);
+    assert!(
+        say(&mut relay, "claude-large").to_host[0]["error"]["message"]
+            .as_str()
+            .unwrap()
+            .contains("\"compactAnyway\": true")
+    );
+    assert_eq!(outcome(&ask(&mut relay, "turn/start")), "thread/settings/update");
+
+    for relay in [stock().shared(), patched()] {
+        let mut relay = with_chat(relay, "gpt-large", 600_000);
+        assert_eq!(outcome(&ask(&mut relay, "turn/start")), "compaction-needed");
+        let selecting = ask(&mut relay, "thread/settings/update");
+        answer(&mut relay, &selecting);
+        assert_eq!(
+            outcome(&host(&mut relay, request(1, CHAT, "thread/compact/start", json!({})))),
+            "history-too-large"
+        );
+        let sent = ask(&mut relay, "thread/compact/start");
+        assert!(
+            outcome(&sent) == "thread/compact/start" && sent.to_executor[0]["params"].get("compactAnyway").is_none()
+        );
+    }
 }
