@@ -12,6 +12,7 @@ mod node;
 mod relay;
 mod releasing;
 mod repository;
+mod serve;
 mod table;
 mod verifying;
 
@@ -36,6 +37,7 @@ fn main() {
             "bucket" => bucket::bucket(),
             "node" => node::node(),
             "relay" => relay::relay(),
+            "serve" => serve::serve(),
             "upkeep" => releasing::upkeep(),
             "probe" => authoring::probe(),
             "pin" => authoring::pin(),

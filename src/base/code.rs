@@ -84,6 +84,8 @@ codes! {
         "Send the message again to retry, or choose another model.";
     ExecutorEnded = "executor-ended", Failed, "The executor ended before it had answered a request.",
         "Resume the chat, and read it to see whether the request took effect before you send it again.";
+    ShuttingDown = "shutting-down", Failed, "`serve` has been told to end, and starts no chat and no turn.",
+        "Connect again once it is back, resume the chat, and send the request again.";
     MessageStopped = "message-stopped", Failed, "A request was waiting for a compaction when its chat was stopped or closed.",
         "Send it again if it is still wanted.";
     SandboxMissing = "sandbox-missing", Failed, "This machine offers no sandbox for upstream's code.",

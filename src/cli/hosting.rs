@@ -1,13 +1,13 @@
 //! `verify` and `exec`.
 
 use super::{
-    args::{Exec, Verify},
+    args::{Exec, Executor, Verify},
     output,
     output::Report,
     report_fd::ReportFd,
 };
 use crate::{
-    Artifact, Code, Error, Expect, Generation, Lookup, Result,
+    Artifact, Code, Error, Expect, Generation, Launch, Lookup, Result,
     base::error::fail,
     install::{Context, rebuild::rebuild},
     project::Project,
@@ -79,6 +79,16 @@ pub(super) fn prepare(
     project: Option<&Project>,
     args: Exec,
 ) -> Result<(Generation, serde_json::Value)> {
+    let (expect, launch) = expect_and_launch(project, args.executor)?;
+    let artifact = installed(context, &expect)?;
+    let generation = artifact.generation(&launch);
+    let mut report = Report::default();
+    report.artifact(artifact.record(), artifact.path());
+    report.field("generation", generation.id());
+    Ok((generation, report.json.into()))
+}
+
+pub(super) fn expect_and_launch(project: Option<&Project>, args: Executor) -> Result<(Expect, Launch)> {
     let expect = args.expect.on_a_host(project)?;
     let mut launch = args.identity.resolve()?;
     if let Some(home) = args.home {
@@ -87,10 +97,5 @@ pub(super) fn prepare(
     if args.allow_downgrade {
         launch = launch.allow_downgrade();
     }
-    let artifact = installed(context, &expect)?;
-    let generation = artifact.generation(&launch);
-    let mut report = Report::default();
-    report.artifact(artifact.record(), artifact.path());
-    report.field("generation", generation.id());
-    Ok((generation, report.json.into()))
+    Ok((expect, launch))
 }

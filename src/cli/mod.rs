@@ -13,6 +13,7 @@ mod report_fd;
 mod repository;
 mod resolve;
 mod reviewing;
+mod serving;
 mod sides;
 mod updating;
 mod upkeep;
@@ -34,7 +35,7 @@ pub fn main() -> ExitCode {
         Err(error) => return usage_failure(&error),
     };
     let json = arguments.global.json;
-    let is_exec = matches!(arguments.command, Some(Command::Exec(_) | Command::Relay(_)));
+    let is_exec = matches!(arguments.command, Some(Command::Exec(_) | Command::Relay(_) | Command::Serve(_)));
     let downloads = matches!(arguments.command, None | Some(Command::Update(_) | Command::Adopt(_)));
     let terminal = Terminal::new(arguments.global.quiet);
     let mut report = Report::default();
@@ -103,6 +104,7 @@ fn run(arguments: Arguments, terminal: &Terminal, report: &mut Report) -> Result
         Some(Command::Verify(args)) => hosting::verify(context, project, args, report),
         Some(Command::Exec(args)) => hosting::exec(context, named_project, args),
         Some(Command::Relay(args)) => relaying::relay(context, named_project, args),
+        Some(Command::Serve(args)) => serving::serve(context, named_project, args),
         Some(Command::Status) => upkeep::status(context, report),
         Some(Command::Use { wanted, expect }) => {
             upkeep::switch(context, named_project, upkeep::Switch::To(wanted), &expect, report)
@@ -169,5 +171,5 @@ fn usage_failure(error: &clap::Error) -> ExitCode {
     }
     let commands = Arguments::command();
     let named = words.iter().find_map(|word| commands.find_subcommand(word));
-    status(ErrorKind::Usage, named.is_some_and(|command| matches!(command.get_name(), "exec" | "relay")))
+    status(ErrorKind::Usage, named.is_some_and(|command| matches!(command.get_name(), "exec" | "relay" | "serve")))
 }

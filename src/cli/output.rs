@@ -32,6 +32,15 @@ pub(super) fn to_stderr(text: &str) {
     _ = io::stderr().write_all(format!("{}\n", printable(&redact::urls_in(text))).as_bytes());
 }
 
+/// One line that stays JSON, which `printable`'s escapes are not.
+pub(super) fn json_to_stderr(value: &Value) {
+    let Value::Object(fields) = value else { return };
+    let clean =
+        |value: &Value| value.as_str().map_or_else(|| value.clone(), |text| printable(&redact::urls_in(text)).into());
+    let fields: Map<String, Value> = fields.iter().map(|(name, value)| (name.clone(), clean(value))).collect();
+    _ = io::stderr().write_all(format!("{}\n", Value::Object(fields)).as_bytes());
+}
+
 /// A reader that has gone away is not a failure.
 pub(super) fn to_stdout(text: &str) -> io::Result<()> {
     io::stdout()

@@ -2,3 +2,5 @@
 
 pub(crate) mod executors;
 pub(crate) mod relay;
+#[cfg(feature = "cli")]
+pub(crate) mod router;

@@ -13,6 +13,7 @@ pub mod outside;
 pub mod prying;
 mod scenes;
 pub mod server;
+pub mod serving;
 
 pub use machine::Machine;
 pub use scenes::*;

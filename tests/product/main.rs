@@ -38,6 +38,7 @@ mod roles;
 mod rollouts;
 mod safety;
 mod sandbox;
+mod serve;
 mod servers;
 mod sharing;
 mod sources;

@@ -28,6 +28,25 @@ fn write_a_host() {
 }
 
 #[test]
+fn a_host_begins_with_serve() {
+    let world = World::new();
+    fleet::init_repository(&world);
+    succeeds(world.json("--store ci adopt --bin bin/codex --sdk-rev real").arg(input("codex-0.177.4")));
+    world.ok("--store ci export --sign release.key --out sdk.tar.zst --fast");
+    world.ok("repo publish www sdk.tar.zst --sign release.key");
+    world.ok(&format!("{} --no-trial", fleet::FOLLOW));
+    offline_home(&world);
+    world.sh(&format!("mv home store/home; mkdir work; cp root.pub work; ln -s '{CHECKOUT}/node/node_modules' work"));
+    let page = Page::read("docs/guides/host.md");
+    let [command, client] = ["bash", "js"].map(|language| page.blocks_in(language).next().unwrap().text);
+    assert!(command.lines().count() + client.lines().count() < 20);
+    world.write("work/chat.mjs", client);
+    let wait = "for _ in $(seq 600); do [ -S sdk.sock ] || sleep 0.1; done";
+    world.write("work/run", format!("{} & trap \"kill $!\" EXIT; {wait}; node chat.mjs", command.trim()));
+    assert_eq!(stdout(&mut beside_provider(&world, "sh -e run")), "A reply.\n");
+}
+
+#[test]
 fn let_chats_switch_models() {
     let world = world_with_node_package();
     Page::read("docs/guides/switch-models.md").run(&mut shell(&world));

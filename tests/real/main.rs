@@ -17,6 +17,7 @@ mod platforms;
 mod released;
 mod sandbox;
 mod scale;
+mod serve;
 mod signers;
 mod switches;
 mod tools;

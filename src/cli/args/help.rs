@@ -6,7 +6,7 @@ use clap::{Command, CommandFactory};
 const GROUPS: [(&str, &str); 4] = [
     ("Carrying patches", "pin checkout list unpin outdated diff probe"),
     ("Releasing", "adopt keygen export repo"),
-    ("Running a host", "update verify exec relay status log use rollback remove gc repair"),
+    ("Running a host", "update serve verify exec relay status log use rollback remove gc repair"),
     ("Shell and manual", "completions man"),
 ];
 

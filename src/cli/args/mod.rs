@@ -150,6 +150,12 @@ pub(super) enum Command {
         Exit status: as for exec."
     )]
     Relay(Relay),
+    /// Stand where the SDK's socket stood, and upgrade the executors behind it
+    #[command(
+        after_help = "Example:\n  gateway-install serve --key root.pub --listen unix:///run/gateway/sdk.sock -- app-server\n\n\
+        Exit status: 0 after SIGTERM, or 125 could not do it, 126 refused, 127 nothing installed."
+    )]
+    Serve(Serve),
     /// Drive any executable to see whether it has a capability
     #[command(after_help = "Example:\n  gateway-install probe ./bin/sdk --capability role-context-limits")]
     Probe(Probe),
@@ -289,7 +295,7 @@ pub(super) struct Verify {
 }
 
 #[derive(Args)]
-pub(super) struct Exec {
+pub(super) struct Executor {
     #[command(flatten)]
     pub(super) expect: Expectations,
     /// The SDK's home, for its configuration and chats [default: home/ in the store]
@@ -298,11 +304,29 @@ pub(super) struct Exec {
     /// Run it even if a much newer version has run on the home, whose chats it may spoil
     #[arg(long)]
     pub(super) allow_downgrade: bool,
+    #[command(flatten)]
+    pub(super) identity: Identity,
+}
+
+#[derive(Args)]
+pub(super) struct Exec {
     /// Write the JSON report, or the error, to this descriptor and close it
     #[arg(long, value_name = "N")]
     pub(super) report_fd: Option<i32>,
     #[command(flatten)]
-    pub(super) identity: Identity,
+    pub(super) executor: Executor,
+}
+
+#[derive(Args)]
+pub(super) struct Serve {
+    /// The socket for clients
+    #[arg(long, value_name = "unix://PATH")]
+    pub(super) listen: String,
+    /// The models' windows, hashes, levels and families; with it, chats are brought through a change of model
+    #[arg(long, value_name = "FILE")]
+    pub(super) catalog: Option<PathBuf>,
+    #[command(flatten)]
+    pub(super) executor: Executor,
 }
 
 #[derive(Args)]

@@ -7,6 +7,8 @@ const REMEMBERED: usize = 100_000;
 
 /// A keyed hash of the name, so that a long name costs no more than a short one.
 pub(super) type Chat = u64;
+/// For a caller that keeps track of its chats by itself. It is never remembered.
+pub(super) const NAMELESS: Chat = u64::MAX;
 
 struct Place {
     executor: u64,
@@ -32,6 +34,9 @@ impl Chats {
 
     /// Counts a lease. `executor` is the chat's own, if it has one.
     pub(super) fn seat(&mut self, chat: Chat, executor: u64) {
+        if chat == NAMELESS {
+            return;
+        }
         if let Some(place) = self.recent.get_mut(&chat) {
             return place.leases += 1;
         }

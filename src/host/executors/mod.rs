@@ -4,6 +4,8 @@
 
 mod chats;
 mod event;
+#[cfg(feature = "cli")]
+mod for_serve;
 mod keeper;
 mod lease;
 mod offer;

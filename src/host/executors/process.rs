@@ -61,6 +61,10 @@ impl Running {
         self.home.as_ref().is_some_and(|home| Versions::read(home, manifest).is_ok_and(|found| found.check().is_err()))
     }
 
+    pub(super) fn revocation(&self) -> Option<Error> {
+        self.generation.artifact().candidate.check_not_revoked().err().filter(|error| error.code() == Code::Revoked)
+    }
+
     pub(super) fn has_ended(&self) -> bool {
         Pid::from_raw(self.pid as i32).and_then(|child| ending(child, WaitIdOptions::NOHANG)).is_some()
     }

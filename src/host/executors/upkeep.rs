@@ -7,7 +7,7 @@ use super::{
     served::{Outcome, Served},
     trouble::YOUTH,
 };
-use crate::{Code, GenerationId};
+use crate::GenerationId;
 
 pub(super) fn tend(pool: &Pool, current: Option<&Build>) {
     let mut state = pool.state();
@@ -40,8 +40,7 @@ pub(super) fn tend(pool: &Pool, current: Option<&Build>) {
 
 fn watch_for_revocation(pool: &Pool, entry: &mut Entry) {
     let Some(running) = entry.running() else { return };
-    let refusal = running.generation.artifact().candidate.check_not_revoked().err();
-    let revocation = refusal.filter(|error| error.code() == Code::Revoked);
+    let revocation = running.revocation();
     if let Some(error) = revocation.as_ref().filter(|_| !entry.is_revoked) {
         pool.report(Event::Revoked { generation: entry.id, pid: running.pid, message: error.to_string() });
     }

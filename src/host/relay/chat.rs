@@ -4,7 +4,7 @@ use super::desk::Hold;
 use serde_json::Value;
 
 #[derive(Clone, Debug, Default)]
-pub(super) struct Selection {
+pub(crate) struct Selection {
     pub(super) model: String,
     pub(super) level: Option<String>,
 }
@@ -70,13 +70,9 @@ pub(super) struct Chat {
 }
 
 impl Chat {
-    /// Whether a turn runs or is about to, as far as this connection knows.
-    pub(super) fn has_turn(&self) -> bool {
-        self.is_in_turn || self.is_turn_due || self.open_requests > 0 || self.has_active_goal
-    }
-
+    /// Whether a turn runs or is about to.
     pub(super) fn is_busy(&self) -> bool {
-        self.has_turn() || self.is_busy_elsewhere
+        self.is_in_turn || self.is_turn_due || self.open_requests > 0 || self.has_active_goal || self.is_busy_elsewhere
     }
 
     /// Takes `selection` as the chat's until the SDK has answered.

@@ -33,7 +33,7 @@ const NAMES_THE_WRITER: &str = "This session was recorded with model `";
 const MAX_EARLY_WRITERS: usize = 1024;
 
 impl Relay {
-    pub(super) fn on_executor_message(&mut self, message: &[u8]) {
+    pub(super) fn on_executor_message(&mut self, message: &[u8], is_busy: &dyn Fn(&str) -> bool) {
         let read = || serde_json::from_slice::<Value>(message).unwrap_or_default();
         match serde_json::from_slice(message) {
             Ok(Envelope { id: None, method: Some(method) }) => {
@@ -47,12 +47,12 @@ impl Relay {
                     self.on_notification(&method, &read()["params"]);
                 }
             }
-            Ok(Envelope { id: Some(id), method: None }) => self.on_reply(&id.to_string(), read),
+            Ok(Envelope { id: Some(id), method: None }) => self.on_reply(&id.to_string(), read, is_busy),
             _ => self.wire.actions.push(Action::PassOn),
         }
     }
 
-    fn on_reply(&mut self, id: &str, read: impl Fn() -> Value) {
+    fn on_reply(&mut self, id: &str, read: impl Fn() -> Value, is_busy: &dyn Fn(&str) -> bool) {
         self.wire.released.retain(|released| released != id);
         let awaited = self.wire.awaited.remove(id).unwrap_or(Awaited::Plain);
         if !matches!(awaited, Awaited::Own { .. }) {
@@ -61,7 +61,14 @@ impl Relay {
         match awaited {
             Awaited::Plain => {}
             Awaited::Initialize => self.is_initialized |= read().get("result").is_some(),
-            Awaited::Own { chat } => self.desk(&chat).into_iter().for_each(|mut desk| desk.on_own_reply(&read())),
+            Awaited::Own { chat } => {
+                // Only after a round trip has the caller heard of all that came before it.
+                if let Some(mut desk) = self.desk(&chat) {
+                    desk.chat.is_busy_elsewhere = is_busy(&chat);
+                    desk.on_own_reply(&read());
+                    desk.chat.is_busy_elsewhere = false;
+                }
+            }
             Awaited::Opening(opener) => {
                 self.open(&read()["result"], &opener);
                 self.end_opening(&opener.chat);

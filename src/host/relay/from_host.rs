@@ -61,8 +61,7 @@ impl Relay {
             let watched = unwanted.extract_if(.., |name| WATCHED.iter().any(|watched| name == watched));
             self.hidden.extend(watched.filter_map(|name| name.as_str().map(String::from)));
         }
-        // Selecting a model without a turn is experimental.
-        if !self.rules.is_patched && asked["experimentalApi"] != true {
+        if self.rules.needs_experimental_api && asked["experimentalApi"] != true {
             needed.insert("experimentalApi".into(), true.into());
             self.hidden.push("thread/settings/updated".into());
         }

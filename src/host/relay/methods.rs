@@ -1,5 +1,7 @@
 //! What each of the SDK's requests does to a chat. A test compares this with the schema that the SDK prints.
 
+use serde_json::Value;
+
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) enum Kind {
     /// It can start a turn, before which the SDK may compact the chat with its earlier model.
@@ -64,6 +66,15 @@ impl Kind {
             "turn/interrupt" => Self::Stop,
             _ => return None,
         })
+    }
+
+    /// [`of`](Self::of), for one request whose parameters `param` gives.
+    pub(crate) fn of_request(method: &str, param: impl Fn(&str) -> Value) -> Option<Self> {
+        let activates_goal = || match param("status").as_str() {
+            Some(status) => status == "active",
+            None => !param("objective").is_null(),
+        };
+        if method == "thread/goal/set" && !activates_goal() { Some(Self::InOrder) } else { Self::of(method) }
     }
 
     pub(crate) fn may_start_turn(self) -> bool {

@@ -3,6 +3,8 @@
 mod catalog;
 mod chat;
 mod desk;
+#[cfg(feature = "cli")]
+mod for_serve;
 mod from_executor;
 mod from_host;
 pub(crate) mod methods;
@@ -88,7 +90,7 @@ impl Relay {
     pub fn new(catalog: Catalog, capabilities: &[String]) -> Self {
         let is_patched = capabilities.iter().any(|name| name == "selected-model-compaction");
         Self {
-            rules: Rules { catalog, is_patched, is_shared: false },
+            rules: Rules { catalog, is_patched, is_shared: false, needs_experimental_api: !is_patched },
             chats: HashMap::new(),
             wire: Wire::default(),
             hidden: Vec::new(),
@@ -114,7 +116,12 @@ impl Relay {
 
     /// Takes one message from the executor.
     pub fn executor_sent(&mut self, message: &[u8]) -> Vec<Action> {
-        self.on_executor_message(message);
+        self.executor_sent_beside(message, &|_| false)
+    }
+
+    /// For a caller that sees the executor's other connections. `is_busy` says whether a chat has a turn from there.
+    pub(crate) fn executor_sent_beside(&mut self, message: &[u8], is_busy: &dyn Fn(&str) -> bool) -> Vec<Action> {
+        self.on_executor_message(message, is_busy);
         std::mem::take(&mut self.wire.actions)
     }
 

@@ -56,15 +56,7 @@ impl Request {
     }
 
     pub(super) fn kind(&self) -> Kind {
-        let params = self.params();
-        let keeps_goal_quiet = match params["status"].as_str() {
-            Some(status) => status != "active",
-            None => params["objective"].is_null(),
-        };
-        match self.method() {
-            "thread/goal/set" if keeps_goal_quiet => Kind::InOrder,
-            method => Kind::of(method).unwrap_or(Kind::InOrder),
-        }
+        Kind::of_request(self.method(), |name| self.params()[name].clone()).unwrap_or(Kind::InOrder)
     }
 
     /// In other requests, `model` means something else.

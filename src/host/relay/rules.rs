@@ -14,6 +14,8 @@ pub(super) struct Rules {
     /// The SDK compacts with the selected model by itself.
     pub(super) is_patched: bool,
     pub(super) is_shared: bool,
+    /// Selecting a model without a turn is experimental, so the relay turns that API on.
+    pub(super) needs_experimental_api: bool,
 }
 
 pub(super) enum Verdict {

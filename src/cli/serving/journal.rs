@@ -1,0 +1,58 @@
+//! Events, as lines of JSON on stderr. A reader that stalls holds up no client.
+
+use crate::cli::output;
+use serde_json::{Value, json};
+use std::{
+    sync::{
+        Arc,
+        atomic::{AtomicU64, Ordering::Relaxed},
+        mpsc::{self, Receiver, SyncSender},
+    },
+    thread,
+    time::Duration,
+};
+
+const MAX_UNWRITTEN: usize = 4096;
+const LAST_LINES_WAIT: Duration = Duration::from_secs(1);
+
+#[derive(Clone)]
+pub(super) struct Journal {
+    events: SyncSender<Value>,
+    skipped: Arc<AtomicU64>,
+}
+
+pub(super) struct Writer {
+    has_ended: Receiver<()>,
+}
+
+impl Journal {
+    pub(super) fn start() -> (Self, Writer) {
+        let (events, unwritten) = mpsc::sync_channel(MAX_UNWRITTEN);
+        let (is_running, has_ended) = mpsc::channel();
+        let skipped = Arc::new(AtomicU64::new(0));
+        let journal = Self { events, skipped: skipped.clone() };
+        thread::spawn(move || {
+            let _is_running = is_running;
+            for event in unwritten {
+                output::json_to_stderr(&event);
+                if let count @ 1.. = skipped.swap(0, Relaxed) {
+                    output::json_to_stderr(&json!({ "event": "skipped", "count": count }));
+                }
+            }
+        });
+        (journal, Writer { has_ended })
+    }
+
+    pub(super) fn write(&self, event: Value) {
+        if self.events.try_send(event).is_err() {
+            self.skipped.fetch_add(1, Relaxed);
+        }
+    }
+}
+
+impl Writer {
+    /// For once every `Journal` has been dropped.
+    pub(super) fn finish(self) {
+        _ = self.has_ended.recv_timeout(LAST_LINES_WAIT);
+    }
+}
