@@ -48,6 +48,7 @@ fn no_command_or_example_stands_where_no_test_runs_it() {
                 "sh" | "output" | "toml" => true,
                 "rust" => examples.iter().any(|example| example == block.text),
                 "js" => block.file().is_some() && NEED_REAL_INPUTS.contains(&&*page.name),
+                "bash" => page.name.ends_with("host.md"),
                 "ini" | "dockerfile" | "yaml" => {
                     page.name.ends_with("deploy.md") || page.name.ends_with("workflows.md")
                 }

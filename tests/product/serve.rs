@@ -100,6 +100,11 @@ fn a_slow_or_broken_client_holds_up_no_other() {
             .unwrap();
         assert!(peak < 100_000, "it has buffered {peak} kB of the flood's 500 MB");
     }
+    sound
+        .socket
+        .send(r#"{"id": 0, "method": "turn/start", "params": {"threadId": "a", "input": "\ud83d"}}"#.into())
+        .unwrap();
+    assert_eq!(sound.reply_to(0)["error"]["data"]["code"], "usage");
     let large = json!({ "text": "é".repeat(9_000_000) });
     assert!(sound.call("echo", large.clone()) == large);
 }

@@ -16,12 +16,14 @@ use std::{
 /// With this much unsent, whatever would add to it is left unread.
 const MAX_BACKLOG: usize = 4 * MIB as usize;
 /// A client that stays so far behind for this long is dropped.
-const PATIENCE: Duration = Duration::from_secs(10);
+pub(super) const PATIENCE: Duration = Duration::from_secs(10);
 
 struct Entry {
     connection: Connection,
     token: Token,
     is_in_line: bool,
+    /// What is left to read is bounded then.
+    has_peer_closed: bool,
     behind_since: Option<Instant>,
 }
 
@@ -54,7 +56,8 @@ impl Lines {
         let token = Token(self.next_token);
         self.next_token += 1;
         self.by_token.insert(token, line);
-        self.entries.insert(line, Entry { connection, token, is_in_line: false, behind_since: None });
+        self.entries
+            .insert(line, Entry { connection, token, is_in_line: false, has_peer_closed: false, behind_since: None });
         self.put_in_line(line);
     }
 
@@ -99,6 +102,7 @@ impl Lines {
     pub(super) fn on_event(&mut self, event: &mio::event::Event) {
         let Some(&line) = self.by_token.get(&event.token()) else { return };
         self.unflushed.insert(line);
+        self.entries.entry(line).and_modify(|entry| entry.has_peer_closed |= event.is_read_closed());
         if event.is_readable() || event.is_read_closed() || event.is_error() {
             self.put_in_line(line);
         }
@@ -133,6 +137,7 @@ impl Lines {
         let is_full = |entry: &Entry| entry.connection.backlog() > MAX_BACKLOG;
         let is_client_full = |client| self.entries.get(&Line::Client(client)).is_some_and(is_full);
         match line {
+            _ if self.entries.get(&line).is_none_or(|entry| entry.has_peer_closed) => false,
             Line::Client(client) => {
                 let mut links = self.entries.range(Line::Link(client, 0)..=Line::Link(client, ExecutorId::MAX));
                 is_client_full(client) || links.any(|(_, link)| is_full(link))
@@ -140,6 +145,10 @@ impl Lines {
             Line::Link(client, _) => is_client_full(client),
             Line::Watch(_) => false,
         }
+    }
+
+    pub(super) fn is_any_blocked(&self) -> bool {
+        self.entries.values().any(|entry| entry.connection.is_blocked())
     }
 
     pub(super) fn count_in_line(&self) -> usize {
@@ -158,7 +167,11 @@ impl Lines {
         }
         let received = entry.connection.receive();
         match received {
-            Received::Text(_) | Received::Other => self.put_in_line(line),
+            Received::Text(_) => self.put_in_line(line),
+            Received::Other => {
+                self.unflushed.insert(line);
+                self.put_in_line(line);
+            }
             Received::End(_) => self.close(line),
             Received::Nothing => {}
         }

@@ -1,6 +1,12 @@
 //! The one thread that moves all messages: it tells the router what happens, and carries out its orders.
 
-use super::{journal::Journal, lines::Lines, listener::Listener, staff::Staff, websocket::Received};
+use super::{
+    journal::Journal,
+    lines::{Lines, PATIENCE},
+    listener::Listener,
+    staff::Staff,
+    websocket::Received,
+};
 use crate::{
     Lease, Lookup, Result,
     host::router::{ClientId, Line, Order, Router, TICK, Ticket},
@@ -62,6 +68,7 @@ pub(super) struct Server {
     journal: Journal,
     next_client: ClientId,
     is_shutting_down: bool,
+    finished_at: Option<Instant>,
 }
 
 impl Server {
@@ -83,6 +90,7 @@ impl Server {
             journal,
             next_client: 0,
             is_shutting_down: false,
+            finished_at: None,
         })
     }
 
@@ -91,7 +99,7 @@ impl Server {
         self.staff.place(FIRST_TICKET);
         let mut events = Events::with_capacity(1024);
         let mut next_tick = Instant::now() + TICK;
-        while !self.router.is_finished() {
+        while !self.has_finished() {
             let is_idle = self.lines.count_in_line() == 0;
             let wait = if is_idle { next_tick.saturating_duration_since(Instant::now()) } else { Duration::ZERO };
             match self.inbox.poll.poll(&mut events, Some(wait)) {
@@ -118,6 +126,15 @@ impl Server {
             self.lines.flush();
         }
         Ok(Lookup::Verified(()))
+    }
+
+    /// Clients get some time to read their last messages.
+    fn has_finished(&mut self) -> bool {
+        if !self.router.is_finished() {
+            return false;
+        }
+        let since = self.finished_at.get_or_insert_with(Instant::now);
+        !self.lines.is_any_blocked() || since.elapsed() > PATIENCE
     }
 
     fn on_news(&mut self, news: News) -> Result<ControlFlow<Lookup<()>>> {

@@ -26,6 +26,9 @@ pub(super) struct Connection {
     unsent: VecDeque<Frame>,
     /// The bytes in `unsent`.
     backlog: usize,
+    /// Those of the pongs that the library has buffered.
+    pongs: usize,
+    is_blocked: bool,
 }
 
 enum Stage {
@@ -72,7 +75,7 @@ impl Stage {
 
 impl Connection {
     pub(super) fn unconnected() -> Self {
-        Self { stage: Stage::Unconnected, unsent: VecDeque::new(), backlog: 0 }
+        Self { stage: Stage::Unconnected, unsent: VecDeque::new(), backlog: 0, pongs: 0, is_blocked: false }
     }
 
     pub(super) fn accept(stream: UnixStream) -> Self {
@@ -99,7 +102,12 @@ impl Connection {
     }
 
     pub(super) fn backlog(&self) -> usize {
-        self.backlog
+        self.backlog + self.pongs
+    }
+
+    /// Whether the last flush has left something.
+    pub(super) fn is_blocked(&self) -> bool {
+        self.is_blocked
     }
 
     /// `is_for_an_executor` has a large message go in several frames.
@@ -129,9 +137,10 @@ impl Connection {
             self.backlog -= frame.payload().len();
             outcome = socket.write(Message::Frame(frame));
         }
-        if outcome.and_then(|()| socket.flush()).is_err_and(|error| !would_block(&error)) {
+        self.is_blocked = outcome.and_then(|()| socket.flush()).is_err_and(|error| would_block(&error));
+        if !self.is_blocked {
             self.unsent.clear();
-            self.backlog = 0;
+            (self.backlog, self.pongs) = (0, 0);
         }
     }
 
@@ -154,6 +163,10 @@ impl Connection {
             Ok(Message::Close(_)) => {
                 _ = socket.flush();
                 Received::End(None)
+            }
+            Ok(Message::Ping(payload)) => {
+                self.pongs += payload.len() + 2;
+                Received::Other
             }
             Ok(_) => Received::Other,
             Err(error) if would_block(&error) => Received::Nothing,

@@ -13,7 +13,7 @@ use crate::{
         wire::error_reply,
     },
 };
-use serde_json::json;
+use serde_json::{Value, json};
 use std::{collections::HashSet, hash::BuildHasher};
 
 /// Our one addition to the protocol.
@@ -64,6 +64,19 @@ impl Router {
     ) {
         let fields = Fields::of(&text);
         let Some(call) = Call::of(&fields) else { return self.on_answer(client, &fields) };
+        // The SDK would never answer it, and we would wait for that.
+        let has_an_id_that_it_takes = call.id.is_null() || call.id.is_string() || call.id.is_i64();
+        let fault = serde_json::from_str::<Value>(&text).err().map(|error| error.to_string());
+        if let Some(fault) =
+            fault.or((!has_an_id_that_it_takes).then(|| "its id is no text and no whole number".into()))
+        {
+            let error = Error::new(Code::Usage, format!("the SDK can't read this request: {fault}"));
+            return self.refuse(
+                client,
+                &call,
+                &error.with_hint("Mend the request. Half of a surrogate pair is no text."),
+            );
+        }
         if call.may_start_turn
             && let Some(executor) = call.chat.as_ref().and_then(|chat| self.executor_of(chat))
         {
@@ -146,6 +159,10 @@ impl Router {
         let own = chat.and_then(|chat| self.executor_of(chat)).or_else(|| client.executor_with_handle(call));
         match own.map_or_else(|| self.place(waiting), Route::To) {
             Route::To(executor) if !self.can_take(executor, waiting) => Route::Wait,
+            // Before its relay would begin a recovery for it.
+            Route::To(executor) if waiting.call.may_start_turn => {
+                self.bar(executor).map_or(Route::To(executor), Route::Refuse)
+            }
             route => route,
         }
     }

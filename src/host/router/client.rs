@@ -3,7 +3,17 @@
 use super::{ExecutorId, Ticks, lists::Gathering, message::Call};
 use crate::Relay;
 use serde_json::Value;
-use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap, VecDeque};
+
+/// The notifications that tell when a turn, a subscription or a handle has ended.
+const NEEDED: [&str; 6] = [
+    "turn/started",
+    "turn/completed",
+    "thread/status/changed",
+    "serverRequest/resolved",
+    "process/exited",
+    "account/login/completed",
+];
 
 #[derive(Default)]
 pub(super) struct Client {
@@ -13,6 +23,8 @@ pub(super) struct Client {
     pub(super) gatherings: HashMap<String, Gathering>,
     /// The count and the size of its calls that wait in the router.
     pub(super) waiting: (usize, usize),
+    /// The notifications that it has opted out of, and that we need.
+    pub(super) hidden: Vec<String>,
     /// Its links stay until the turns that it asked for have been granted.
     pub(super) has_left: bool,
 }
@@ -31,29 +43,41 @@ pub(super) struct Link {
     pub(super) relay: Option<Relay>,
     pub(super) is_greeted: bool,
     pub(super) closed_at: Option<Ticks>,
-    /// The client's requests that have no reply yet, by the JSON of their ids.
-    pub(super) open: BTreeMap<String, Call>,
+    /// The client's requests that have no reply yet, oldest first. It may use an id twice.
+    pub(super) open: VecDeque<Call>,
     pub(super) subscribed: BTreeSet<String>,
     /// The turn that the client has last seen begin and not end, by its chat.
     pub(super) turns: BTreeMap<String, Value>,
     /// The executor's requests that are not resolved: their chats, by the JSON of the ids that the client saw.
     pub(super) questions: BTreeMap<String, String>,
-    /// Processes, watches and the like.
-    pub(super) handles: BTreeSet<String>,
+    /// Processes, watches and the like, once for each request that has opened one or may.
+    pub(super) handles: Vec<String>,
 }
 
 impl Client {
+    /// Takes the parameters of its `initialize`. It gives those for executors, if they must differ.
+    pub(super) fn begin_greeting(&mut self, mut params: Value) -> Option<Value> {
+        self.hidden.clear();
+        if let Some(Value::Array(unwanted)) = params.pointer_mut("/capabilities/optOutNotificationMethods") {
+            let needed = unwanted.extract_if(.., |name| NEEDED.iter().any(|needed| name == needed));
+            self.hidden.extend(needed.filter_map(|name| name.as_str().map(String::from)));
+        }
+        self.greeting = Greeting::Sent(params.clone());
+        (!self.hidden.is_empty()).then_some(params)
+    }
+
     pub(super) fn has_opted_out_of(&self, method: &str) -> bool {
         let Greeting::Accepted(params) = &self.greeting else { return false };
         let unwanted = params["capabilities"]["optOutNotificationMethods"].as_array();
         unwanted.is_some_and(|names| names.iter().any(|name| name == method))
+            || self.hidden.iter().any(|name| name == method)
     }
 
     /// The executor on which the thing lives that `call` names.
     pub(super) fn executor_with_handle(&self, call: &Call) -> Option<ExecutorId> {
         let has_it = |link: &Link| {
             call.handle.as_ref().is_some_and(|handle| link.handles.contains(handle))
-                || (!call.cancels.is_null() && link.open.contains_key(&call.cancels.to_string()))
+                || (!call.cancels.is_null() && link.awaits(&call.cancels))
         };
         self.links.iter().find(|(_, link)| has_it(link)).map(|(executor, _)| *executor)
     }
@@ -64,7 +88,21 @@ impl Link {
         if opens_handle(&call.method) {
             self.handles.extend(call.handle.clone());
         }
-        self.open.insert(call.id.to_string(), call);
+        self.open.push_back(call);
+    }
+
+    pub(super) fn awaits(&self, id: &Value) -> bool {
+        self.open.iter().any(|call| call.id == *id)
+    }
+
+    pub(super) fn take_open(&mut self, id: &Value) -> Option<Call> {
+        self.open.remove(self.open.iter().position(|call| call.id == *id)?)
+    }
+
+    pub(super) fn release(&mut self, handle: &str) {
+        if let Some(place) = self.handles.iter().position(|own| own == handle) {
+            self.handles.swap_remove(place);
+        }
     }
 
     pub(super) fn note_reply(&mut self, call: &Call, has_succeeded: bool) {
@@ -77,7 +115,7 @@ impl Link {
             method => opens_handle(method) && !has_succeeded,
         };
         if let Some(handle) = call.handle.as_ref().filter(|_| is_over) {
-            self.handles.remove(handle);
+            self.release(handle);
         }
     }
 }

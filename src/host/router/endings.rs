@@ -9,6 +9,8 @@ use std::{collections::BTreeSet, hash::BuildHasher};
 const PATIENCE: Ticks = 8;
 /// How long after its request was granted a turn may still begin.
 const PATIENCE_WITH_A_TURN: Ticks = 20;
+/// The SDK does not answer a request that it can't read.
+const PATIENCE_WITH_A_REPLY: Ticks = 240;
 
 impl Router {
     pub(crate) fn set_standing(&mut self, id: ExecutorId, standing: Standing) {
@@ -29,22 +31,35 @@ impl Router {
         for id in self.executor_ids() {
             let has_work = self.links_to(id).any(|link| !link.open.is_empty() || !link.handles.is_empty());
             let Some(executor) = self.executors.get_mut(&id) else { continue };
-            executor.due.retain(|due| due.granted_at.is_none_or(|granted| now < granted + PATIENCE_WITH_A_TURN));
-            let is_idle = !has_work && !executor.has_turns() && executor.users.is_empty();
-            let was_idle = std::mem::replace(&mut executor.was_idle_at_last_tick, is_idle);
+            executor.due.retain(|due| {
+                now < due.granted_at.map_or(due.sent_at + PATIENCE_WITH_A_REPLY, |at| at + PATIENCE_WITH_A_TURN)
+            });
+            let is_idle = !has_work && !executor.has_turns(now) && executor.users.is_empty();
             match executor.phase {
-                Phase::Open if executor.standing == Standing::Draining && is_idle && was_idle => self.stop(id),
+                Phase::Open if executor.standing == Standing::Draining && is_idle => self.stop(id),
                 Phase::Leaving(since) | Phase::Silent(since) if now >= since + PATIENCE => self.stop(id),
                 Phase::Gone(since) if now >= since + PATIENCE => self.bury(id),
                 _ => self.retire_if_barred(id),
             }
         }
-        // An executor that lives on has turned this client away, so the client's own connection ends.
-        let is_cut_off = |(id, link): (&ExecutorId, &Link)| {
-            self.executors[id].is_open() && link.closed_at.is_some_and(|closed| now >= closed + PATIENCE)
-        };
-        let cut_off = self.clients.iter().filter(|(_, client)| client.links.iter().any(is_cut_off));
-        for client in cut_off.map(|(id, _)| *id).collect::<Vec<_>>() {
+        let links =
+            self.clients.iter().flat_map(|(client, known)| known.links.keys().map(|executor| (*client, *executor)));
+        for (client, executor) in links.collect::<Vec<_>>() {
+            self.drop_if_done(client, executor);
+            self.drop_if_turned_away(client, executor);
+        }
+    }
+
+    /// A link has closed, and its executor lives on. If the client had anything there, its own connection ends too.
+    fn drop_if_turned_away(&mut self, client: ClientId, executor: ExecutorId) {
+        let (now, is_open) = (self.now, self.executors.get(&executor).is_some_and(|it| it.is_open()));
+        let Some(link) = self.link(client, executor) else { return };
+        if !is_open || link.closed_at.is_none_or(|closed| now < closed + PATIENCE) {
+            return;
+        }
+        if link.open.is_empty() && link.subscribed.is_empty() && link.handles.is_empty() {
+            self.remove_link(client, executor);
+        } else {
             self.orders.push(Order::Close(Line::Client(client)));
             self.on_client_left(client);
         }
@@ -58,8 +73,10 @@ impl Router {
     pub(super) fn retire_if_barred(&mut self, id: ExecutorId) {
         let Some(executor) = self.executors.get_mut(&id) else { return };
         let is_barred = self.is_shutting_down || executor.standing == Standing::Revoked;
-        if executor.is_open() && is_barred && !executor.has_turns() {
-            executor.phase = Phase::Leaving(self.now);
+        match (executor.phase, executor.has_turns(self.now)) {
+            (Phase::Open, false) if is_barred => executor.phase = Phase::Leaving(self.now),
+            (Phase::Leaving(_), true) => executor.phase = Phase::Open,
+            _ => {}
         }
         if matches!(executor.phase, Phase::Leaving(_)) && self.links_to(id).all(|link| link.open.is_empty()) {
             self.stop(id);
@@ -116,7 +133,7 @@ impl Router {
             self.carry_out(client, executor, action);
         }
         let error = Error::new(Code::ExecutorEnded, "the executor ended before it had answered this request");
-        let open = self.link(client, executor).into_iter().flat_map(|link| link.open.values());
+        let open = self.link(client, executor).into_iter().flat_map(|link| link.open.iter());
         for reply in open.map(|call| error_reply(&call.id, &error).to_string()).collect::<Vec<_>>() {
             self.deliver(client, executor, reply);
         }
@@ -140,8 +157,9 @@ impl Router {
     pub(super) fn drop_if_done(&mut self, client: ClientId, executor: ExecutorId) {
         let left = self.clients.get(&client).filter(|client| client.has_left);
         let Some(link) = left.and_then(|client| client.links.get(&executor)) else { return };
-        let has_work =
-            link.open.values().any(|call| call.may_start_turn) || link.relay.as_ref().is_some_and(Relay::is_holding);
+        let mut due = self.executors.get(&executor).into_iter().flat_map(|executor| &executor.due);
+        let has_work = due.any(|due| due.client == client && due.granted_at.is_none())
+            || link.relay.as_ref().is_some_and(Relay::is_holding);
         if !has_work || link.closed_at.is_some() {
             self.remove_link(client, executor);
         }
@@ -155,7 +173,7 @@ impl Router {
         }
         self.orders.push(Order::Close(Line::Link(client, id)));
         let executor = self.executors.get_mut(&id)?;
-        let resumed = link.open.values().filter_map(|call| call.resumed_chat());
+        let resumed = link.open.iter().filter_map(|call| call.resumed_chat());
         for chat in link.subscribed.iter().map(String::as_str).chain(resumed) {
             // The SDK may be loading it even now.
             executor.loaded.insert(self.chat_names.hash_one(chat));

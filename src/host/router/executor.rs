@@ -47,6 +47,7 @@ pub(super) struct DueTurn {
     pub(super) client: ClientId,
     pub(super) id: Value,
     pub(super) chat: String,
+    pub(super) sent_at: Ticks,
     pub(super) granted_at: Option<Ticks>,
     /// The turn's id, if the reply had one.
     pub(super) turn: Value,
@@ -68,8 +69,8 @@ pub(super) struct Executor {
     /// The status of each chat that has a turn.
     pub(super) running: BTreeMap<String, Value>,
     pub(super) due: Vec<DueTurn>,
-    /// A goal's next turn follows its last after a moment, so one idle moment proves nothing.
-    pub(super) was_idle_at_last_tick: bool,
+    /// A goal's or a queue's next turn follows the last after a moment. Before this tick, it may yet.
+    pub(super) quiet_from: Ticks,
 }
 
 impl Executor {
@@ -81,8 +82,8 @@ impl Executor {
         self.phase == Phase::Open
     }
 
-    pub(super) fn has_turns(&self) -> bool {
-        !self.running.is_empty() || !self.due.is_empty()
+    pub(super) fn has_turns(&self, now: Ticks) -> bool {
+        !self.running.is_empty() || !self.due.is_empty() || now < self.quiet_from
     }
 
     /// Whether `chat` has a turn, or is about to get one from anybody but `client`.
@@ -91,7 +92,8 @@ impl Executor {
             || self.due.iter().any(|due| due.chat == chat && due.client != client && !due.may_have_begun)
     }
 
-    pub(super) fn note_status(&mut self, chat: String, status: Value) {
+    pub(super) fn note_status(&mut self, chat: String, status: Value, now: Ticks) {
+        self.quiet_from = now + 2;
         if status["type"] == "active" {
             self.due.iter_mut().filter(|due| due.chat == chat).for_each(|due| due.may_have_begun = true);
             self.running.insert(chat, status);

@@ -4,11 +4,10 @@ use super::{
     ClientId, ExecutorId, Line, Order, Router,
     client::Greeting,
     lists::LOADED_LIST,
-    message::{Call, Fields, outer_id},
-    to_executor::OWN_ID,
+    message::{Call, Fields, OWN_ID, outer_id},
 };
 use crate::Action;
-use serde_json::Value;
+use serde_json::{Value, json};
 use std::hash::BuildHasher;
 
 impl Router {
@@ -40,14 +39,20 @@ impl Router {
         let changed = match fields.text("method") {
             None if id == OWN_ID => return,
             None => {
-                let call = self.link(client, executor).and_then(|link| link.open.remove(&id.to_string()));
+                let call = self.link(client, executor).and_then(|link| link.take_open(&id));
                 match call {
                     Some(call) if call.method == LOADED_LIST => return self.gather(client, &call, text),
                     Some(call) => self.on_reply(client, executor, &call, &fields),
                     None => None,
                 }
             }
-            Some(method) if id.is_null() => self.on_notification(client, executor, &method, &fields),
+            Some(method) if id.is_null() => {
+                let changed = self.on_notification(client, executor, &method, &fields);
+                if self.clients.get(&client).is_some_and(|client| client.hidden.contains(&method)) {
+                    return;
+                }
+                changed
+            }
             Some(_) => {
                 let id = outer_id(executor, &id);
                 if let Some((link, chat)) = self.link(client, executor).zip(fields.inside("params").text("threadId")) {
@@ -115,7 +120,7 @@ impl Router {
         }
     }
 
-    pub(super) fn unsubscribe(&mut self, client: ClientId, executor: ExecutorId, chat: &str) {
+    fn unsubscribe(&mut self, client: ClientId, executor: ExecutorId, chat: &str) {
         let Some(link) = self.link(client, executor) else { return };
         link.turns.remove(chat);
         link.questions.retain(|_, own| own != chat);
@@ -142,7 +147,7 @@ impl Router {
                 link.questions.retain(|_, own| *own != chat);
                 self.executors.get_mut(&id)?.note_end_of_turn(client, &chat, &params.inside("turn").value("id"));
             }
-            "process/exited" | "account/login/completed" => _ = link.handles.remove(&params.handle()?),
+            "process/exited" | "account/login/completed" => link.release(&params.handle()?),
             "serverRequest/resolved" => {
                 let request = outer_id(id, &params.value("requestId"));
                 link.questions.remove(&request.to_string());
@@ -160,6 +165,7 @@ impl Router {
         let Some(method) = message.text("method") else {
             match message.text("id").and_then(|on_behalf| serde_json::from_str::<(ClientId, Value)>(&on_behalf).ok()) {
                 Some((client, own)) => self.on_link_message(client, id, message.with("id", &own).to_string()),
+                None if message.value("id") != OWN_ID => {}
                 None => executor.watch = executor.watch.map(|awaited| awaited.saturating_sub(1)),
             }
             return;
@@ -171,17 +177,17 @@ impl Router {
             _ if tells_of_unloading(&method, &params) => {
                 executor.loaded.remove(&hash);
                 executor.running.remove(&chat);
-                // The others hear of it on their own links, in order with their own requests.
-                for user in executor.users.get(&chat).cloned().unwrap_or_default() {
-                    if self.clients[&user].has_opted_out_of("thread/status/changed") {
-                        self.unsubscribe(user, id, &chat);
-                    }
-                }
+            }
+            // The SDK subscribes every connection to each sub-agent, and unloads only what has no subscriber.
+            "turn/started" => {
+                let request =
+                    json!({ "id": "unsubscribe", "method": "thread/unsubscribe", "params": { "threadId": chat } });
+                self.orders.push(Order::Send(Line::Watch(id), request.to_string()));
             }
             "thread/started" => _ = executor.loaded.insert(hash),
             "thread/status/changed" => {
                 executor.loaded.insert(hash);
-                executor.note_status(chat, params.value("status"));
+                executor.note_status(chat, params.value("status"), self.now);
             }
             _ => return,
         }

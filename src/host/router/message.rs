@@ -6,6 +6,8 @@ use serde::Serialize;
 use serde_json::{Value, value::RawValue};
 use std::collections::BTreeMap;
 
+/// The id of the `initialize` that we repeat for a client, and of the watch's requests.
+pub(super) const OWN_ID: &str = "gateway-install/serve";
 /// The parameters that name something which lives on one connection, such as a process.
 const HANDLES: [&str; 6] = ["processId", "processHandle", "watchId", "sessionId", "subscriptionId", "loginId"];
 
@@ -76,13 +78,18 @@ impl Call {
         })
     }
 
+    /// Whether somebody waits for its reply.
+    pub(super) fn is_request(&self) -> bool {
+        !self.id.is_null() && self.id != OWN_ID
+    }
+
     pub(super) fn opening(&self) -> Option<Opening> {
         Opening::of(&self.method)
     }
 
     /// The chat that it would subscribe to.
     pub(super) fn resumed_chat(&self) -> Option<&str> {
-        self.chat.as_deref().filter(|_| self.opening() == Some(Opening::Resume))
+        self.chat.as_deref().filter(|_| self.is_request() && self.opening() == Some(Opening::Resume))
     }
 }
 

@@ -2,8 +2,7 @@
 
 use super::{
     ClientId, ExecutorId, Line, Order, Router,
-    message::{Call, Fields},
-    to_executor::OWN_ID,
+    message::{Call, Fields, OWN_ID},
 };
 use serde_json::{Value, json};
 use std::collections::HashMap;

@@ -6,7 +6,7 @@ use super::{
     client::{Greeting, Link},
     executor::DueTurn,
     lists::LOADED_LIST,
-    message::{Call, Fields},
+    message::{Call, Fields, OWN_ID},
 };
 use crate::{
     Action, Code, Error, Relay,
@@ -14,19 +14,20 @@ use crate::{
 };
 use serde_json::{Value, json};
 
-/// The id of the `initialize` that we repeat for a client, and of the watch's requests.
-pub(super) const OWN_ID: &str = "gateway-install/serve";
-
 impl Router {
     pub(super) fn link(&mut self, client: ClientId, executor: ExecutorId) -> Option<&mut Link> {
         self.clients.get_mut(&client)?.links.get_mut(&executor)
     }
 
-    pub(super) fn dispatch(&mut self, client: ClientId, executor: ExecutorId, call: Call, text: String) {
+    pub(super) fn dispatch(&mut self, client: ClientId, executor: ExecutorId, call: Call, mut text: String) {
+        self.greet(client, executor);
         self.connect(client, executor);
         let Some(known) = self.clients.get_mut(&client) else { return };
-        if call.method == "initialize" && !call.id.is_null() && matches!(known.greeting, Greeting::None) {
-            known.greeting = Greeting::Sent(Fields::of(&text).value("params"));
+        if call.method == "initialize" && call.is_request() && matches!(known.greeting, Greeting::None) {
+            let fields = Fields::of(&text);
+            if let Some(params) = known.begin_greeting(fields.value("params")) {
+                text = fields.with("params", &params).to_string();
+            }
         }
         self.settings.note_request(client, &call, &text);
         if call.method == LOADED_LIST {
@@ -42,7 +43,7 @@ impl Router {
 
     fn pass_on(&mut self, client: ClientId, executor: ExecutorId, call: Call, text: String) {
         let Some(link) = self.link(client, executor) else { return };
-        if !call.id.is_null() && call.id != OWN_ID {
+        if call.is_request() {
             link.note_sent(call.clone());
         }
         let actions =
@@ -74,7 +75,7 @@ impl Router {
     fn transmit(&mut self, client: ClientId, id: ExecutorId, call: &Call, text: String) {
         let bar = self.bar(id);
         let Some(executor) = self.executors.get_mut(&id) else { return };
-        if let Some(chat) = call.chat.clone().filter(|_| call.may_start_turn && !call.id.is_null()) {
+        if let Some(chat) = call.chat.clone().filter(|_| call.may_start_turn && call.is_request()) {
             if let Some(error) = bar {
                 self.refusals.push((client, id, error_reply(&call.id, &error).to_string()));
                 return;
@@ -83,13 +84,14 @@ impl Router {
                 client,
                 id: call.id.clone(),
                 chat,
+                sent_at: self.now,
                 granted_at: None,
                 turn: Value::Null,
                 may_have_begun: false,
             });
         }
         self.share_selection(client, id, call);
-        let is_the_relays = self.link(client, id).is_some_and(|link| !link.open.contains_key(&call.id.to_string()));
+        let is_the_relays = self.link(client, id).is_some_and(|link| !link.awaits(&call.id));
         self.orders.push(match &*call.method {
             // The client's own connection may lack the experimental API.
             "thread/settings/update" if is_the_relays && call.id.is_string() => {

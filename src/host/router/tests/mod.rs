@@ -284,6 +284,6 @@ proptest! {
         prop_assert!(scene.sdks.iter().all(|sdk| sdk.standing != Standing::Draining));
         let Router { clients, waiting, executors, .. } = &scene.router;
         prop_assert!(clients.is_empty() && waiting.is_empty() && executors.len() <= 1);
-        prop_assert!(executors.values().all(|executor| executor.users.is_empty() && !executor.has_turns()));
+        prop_assert!(executors.values().all(|executor| executor.users.is_empty() && !executor.has_turns(scene.router.now)));
     }
 }
