@@ -52,7 +52,7 @@ pub(crate) fn install(context: &Context, location: &str, expect: &Expect, when: 
     };
     let writer = context.writer()?;
     let mut expect = expect.clone();
-    expect.voucher = expect.voucher.with_release_keys(&writer.store).unwrap_or(expect.voucher);
+    expect.voucher = expect.voucher.in_store(&writer.store)?.into_owned();
     if !expect.voucher.keys.is_empty() {
         let revocations = Revocations::read(&writer.store)?;
         expect.voucher.keys.retain(|key| !revocations.is_retired(key));

@@ -118,6 +118,8 @@ impl<'a> Connection<'a> {
                 fail!(KeyRetired, "{} is signed by a key that was retired", redact::without_secrets(&location.base));
             }
             location.fetch_earlier_roots(&mut trust);
+        } else {
+            trust.keep_roles_of(&known.trust);
         }
         let unsaved = if trust == known.trust { None } else { save(writer, known.repository, &trust).err() };
         let published = loaded?;

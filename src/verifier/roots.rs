@@ -3,11 +3,14 @@
 //! The store only carries the chain. Every link of it is checked from the caller's key on.
 
 use super::{Voucher, signature::MAX_KEY_BYTES};
-use crate::{PublicKey, Sha256, Store, base::input};
+use crate::{
+    PublicKey, Result, Sha256, Store,
+    base::{error::fail, input},
+};
 use ed25519_dalek::{Signature, VerifyingKey};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
-use std::collections::BTreeSet;
+use std::{borrow::Cow, collections::BTreeSet};
 
 pub(crate) const FILE: &str = "roots.json";
 const MAX_FILE_BYTES: u64 = 64 * MAX_KEY_BYTES;
@@ -85,23 +88,32 @@ impl Chain {
     pub(crate) fn read(store: &Store) -> Option<Self> {
         serde_json::from_slice(&input::read_file(&store.path().join(FILE), MAX_FILE_BYTES).ok()?).ok()
     }
-
-    /// `None` unless the chain leads on from one of `trusted`.
-    fn release_keys(&self, trusted: &[PublicKey]) -> Option<Vec<PublicKey>> {
-        let roots: Vec<Root> = self.roots.iter().map(|text| Root::parse(text)).collect::<Option<_>>()?;
-        let vouched = &roots[roots.iter().position(|root| root.is_vouched_by(trusted))?..];
-        if !vouched[0].approves(&vouched[0]) || !vouched.is_sorted_by(Root::is_followed_by) {
-            return None;
-        }
-        let keys = vouched.last()?.release_keys.iter();
-        Some(keys.filter(|key| !self.retired_keys.contains(&key.fingerprint())).cloned().collect())
-    }
 }
 
 impl Voucher {
-    /// With the current release keys too, if one of its keys is a root key of the repository that `store` follows.
-    pub(crate) fn with_release_keys(&self, store: &Store) -> Option<Self> {
-        let delegated = Chain::read(store)?.release_keys(&self.keys)?;
-        Some(Self { keys: [self.keys.clone(), delegated].concat(), ..self.clone() })
+    /// Where a key is a root key of the repository that `store` follows, the current release keys take its place.
+    /// A root key signs no manifest, so one that was stolen and replaced is of no use here.
+    pub(crate) fn in_store(&self, store: &Store) -> Result<Cow<'_, Self>> {
+        let chain = if self.keys.is_empty() { None } else { Chain::read(store) };
+        let Some(chain) = chain else { return Ok(Cow::Borrowed(self)) };
+        let Some(roots) = chain.roots.iter().map(|text| Root::parse(text)).collect::<Option<Vec<Root>>>() else {
+            return Ok(Cow::Borrowed(self));
+        };
+        let is_a_root_key = |key: &PublicKey| roots.iter().any(|root| root.root_keys.contains(key));
+        let (root_keys, mut keys): (Vec<PublicKey>, Vec<PublicKey>) =
+            self.keys.iter().cloned().partition(is_a_root_key);
+        let delegated = release_keys(&roots, &root_keys).unwrap_or_default().iter();
+        keys.extend(delegated.filter(|key| !chain.retired_keys.contains(&key.fingerprint())).cloned());
+        if keys.is_empty() {
+            fail!(KeyUntrusted, "the store's {FILE} leads from that root key to no release key");
+        }
+        Ok(Cow::Owned(Self { keys, ..self.clone() }))
     }
+}
+
+/// `None` unless the chain leads on from one of `trusted`.
+fn release_keys<'a>(roots: &'a [Root], trusted: &[PublicKey]) -> Option<&'a [PublicKey]> {
+    let vouched = &roots[roots.iter().position(|root| root.is_vouched_by(trusted))?..];
+    let is_a_chain = vouched[0].approves(&vouched[0]) && vouched.is_sorted_by(Root::is_followed_by);
+    vouched.last().filter(|_| is_a_chain).map(|root| &root.release_keys[..])
 }

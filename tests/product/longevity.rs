@@ -48,6 +48,20 @@ fn the_next_change_to_a_restored_backup_brings_hosts_back_and_says_what_to_check
 }
 
 #[test]
+fn the_renew_timer_hides_no_restore() {
+    let world = world_following();
+    world.ok("keygen renew");
+    world.ok("repo rotate www --root-key root.key --sign release.key --renew-key renew.pub");
+    world.sh("sleep 0.05; cp -pR www backup; rm -r www; mv backup www");
+    for _ in 0..2 {
+        assert_has(&world.stderr("repo renew www --sign renew.key"), "restored from a backup");
+    }
+    world.ok("update");
+    assert_has(&world.stderr("repo promote www 1 --sign release.key"), "repeat every `revoke`");
+    assert_eq!(world.stderr("repo renew www --sign renew.key"), "");
+}
+
+#[test]
 fn a_job_that_runs_again_publishes_nothing_and_moves_no_channel_back() {
     let world = world_following();
     publish_revision(&world, "2", "--rollout 10");
@@ -73,6 +87,7 @@ fn prune_frees_files_spares_what_channels_need_and_revokes_nothing() {
     let prune = || world.ok("repo prune www --keep 1 --sign release.key")["pruned"].take();
     assert_eq!(prune(), json!([1, 3]));
     assert_eq!(world.sh("ls www/targets | grep -c zst"), "3\n");
+    assert_eq!(world.ok("repo publish www 1.tar.zst --sign release.key")["new"], false);
     world.fails("repo promote www 1 --sign release.key", 2, "release-unknown");
     world.fails("repo remove-channel www olde --sign release.key", 2, "release-unknown");
     world.ok("repo remove-channel www old --sign release.key");

@@ -138,3 +138,14 @@ fn what_a_signing_program_returns_is_checked_before_anything_is_written() {
     let mut no_agent = world.json("repo renew www --sign agent:release.pub");
     assert_has(&fails(no_agent.env_remove("SSH_AUTH_SOCK"), 1, "signer-failed"), "SSH_AUTH_SOCK");
 }
+
+#[test]
+fn a_root_key_signs_no_executable() {
+    let world = world_following();
+    export_revision(&world, "2", "root");
+    world.fails("--sdk-rev 2 --from 2.tar.zst --key root.pub", 3, "key-untrusted");
+    world.sh("mv store/roots.json .");
+    world.ok("--sdk-rev 2 --from 2.tar.zst --key root.pub");
+    world.sh("mv roots.json store");
+    world.fails("exec --key root.pub", 126, "key-untrusted");
+}

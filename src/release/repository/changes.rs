@@ -56,7 +56,8 @@ pub(crate) fn revoke(publisher: &Publisher, number: u64, reason: Option<&str>) -
             release.revoked = Some(reason.map_or(earlier, String::from));
             revoked.push(release.release);
         }
-        let sharing = index.sound_releases().filter(|release| !release.manifests().is_disjoint(&manifests));
+        let sharing =
+            index.sound_releases().chain(&index.pruned).filter(|release| !release.manifests().is_disjoint(&manifests));
         publisher.warn(
             sharing.map(|release| format!("release {} shares a bundle with it, which stays in use", release.release)),
         );
@@ -91,7 +92,9 @@ pub(crate) fn prune(publisher: &Publisher, keep: usize) -> Result<(Vec<u64>, Tim
         }
         let names = old.iter().flat_map(Release::files);
         freed = names.filter_map(|name| Some(edit.files.get(name)?.path(name))).collect();
-        freed.extend(sweep::unnamed(publisher, &lists::paths_of(&edit.files))?);
+        let left = sweep::unnamed(publisher, &lists::paths_of(&edit.files))?;
+        let latest = edit.index.with_pruned().chain(&old).map(|release| release.release).max().unwrap_or(0);
+        freed.extend(left.into_iter().filter(|path| !may_be_named_again(path, &edit.index, latest)));
         old.iter_mut().flat_map(|release| &mut release.bundles).for_each(|bundle| bundle.deltas.clear());
         let numbers = old.iter().map(|release| release.release).collect();
         edit.index.pruned.append(&mut old);
@@ -122,4 +125,27 @@ fn spared(index: &Index, keep: usize) -> BTreeSet<u64> {
         |release: &&Release| release.bundles.iter().any(|bundle| revoked.contains(&bundle.manifest_sha256));
     spared.extend(index.sound_releases().filter(keeps_in_use).map(|release| release.release));
     spared
+}
+
+/// A killed job that is run again uploads the same path, perhaps just now: a file of the next release, or a delta for one that is there.
+fn may_be_named_again(path: &str, index: &Index, latest: u64) -> bool {
+    let number = path.split_once(".release-").and_then(|(_, rest)| rest.split('-').next()?.parse::<u64>().ok());
+    number.is_some_and(|number| {
+        number > latest || (path.ends_with(".delta") && index.sound_releases().any(|release| release.release == number))
+    })
+}
+
+#[test]
+fn prune_leaves_what_a_job_that_runs_again_would_upload() {
+    let mut index = Index::empty();
+    index.releases.push(Release { release: 6, time: Timestamp::UNIX_EPOCH, revoked: None, bundles: Vec::new() });
+    let names = [
+        "release-7-x.tar.zst",
+        "release-6-x-from-5.delta",
+        "release-6-x.tar.zst",
+        "release-5-x-from-4.delta",
+        "index.json",
+    ];
+    let spared = names.map(|name| may_be_named_again(&format!("targets/00.{name}"), &index, 6));
+    assert_eq!(spared, [true, true, false, false, false]);
 }

@@ -159,7 +159,7 @@ impl Index {
     }
 
     pub(crate) fn revoked_manifests(&self) -> BTreeMap<Sha256, Withdrawn> {
-        let sound: HashSet<Sha256> = self.sound_releases().flat_map(Release::manifests).collect();
+        let sound: HashSet<Sha256> = self.sound_releases().chain(&self.pruned).flat_map(Release::manifests).collect();
         let mut revoked = BTreeMap::new();
         for release in &self.releases {
             let Some(reason) = &release.revoked else { continue };

@@ -136,7 +136,7 @@ pub(crate) fn rotate(publisher: &Publisher, keys: &Keys) -> Result<Timestamp> {
         if !before.lists_signers.contains(publisher.signing.key.public()) {
             sign_releases(publisher, state, &mut edit.index, &mut signatures)?;
         }
-        let commit = publisher.sign(Some(before), Some(edit))?;
+        let commit = publisher.sign(Some(state), Some(edit))?;
 
         // A try that lost has written its first root already.
         let is_written = publisher.has_tried.get() && old == both;

@@ -3,14 +3,14 @@
 use super::{
     TARGETS,
     changes::{self, Pointing},
-    index::{self, Bundle, Index, Release},
+    index::{self, Bundle, Index, Offer, Release},
     publisher::{Edit, Publisher},
     staging::Recipe,
     warnings,
 };
 use crate::{
     Code, Expect, Result,
-    base::{error::fail, platform},
+    base::{error::fail, names::Name, platform},
     release::{
         self,
         resign::resign,
@@ -59,6 +59,13 @@ pub(crate) fn publish(
             offered = paths.iter().map(|path| vouch(publisher, path, vouchers)).collect::<Result<_>>()?;
         }
         let known = known_release(&edit.index, &offered)?;
+        if let Some(Offer { release, rollout }) = pruned_offer(&edit.index, &offered, &pointing.channel).filter(|_| known.is_none()) {
+            publisher.say(&format!(
+                "These bundles are release {release}, which that channel has had and which was pruned, so nothing changes. \
+                To bring them back, publish them to a new channel, and promote that release."
+            ));
+            return Ok(Outcome { release, is_new: false, rollout });
+        }
         let release = known.map_or_else(|| add_release(publisher, edit, &offered), Ok)?;
         let channel = &pointing.channel;
         // A job that is run again must not undo what has happened to the channel since.
@@ -106,6 +113,12 @@ fn known_release(index: &Index, offered: &[Offered]) -> Result<Option<u64>> {
         fail!(Revoked, "these are the bundles of release {}, which was revoked", same.release);
     }
     Ok(Some(same.release))
+}
+
+fn pruned_offer(index: &Index, offered: &[Offered], channel: &Name) -> Option<Offer> {
+    let manifests: BTreeSet<_> = offered.iter().map(|one| one.unpacked.record.sha256).collect();
+    let same = index.pruned.iter().rfind(|release| release.manifests() == manifests)?;
+    index.channels.get(channel)?.iter().rfind(|offer| offer.release == same.release).copied()
 }
 
 fn add_release(publisher: &Publisher, edit: &mut Edit, offered: &[Offered]) -> Result<u64> {

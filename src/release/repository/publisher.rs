@@ -51,6 +51,8 @@ pub(crate) struct Publisher<'a> {
     warned: RefCell<BTreeSet<String>>,
     /// Whether a commit seemed to lose. It may have won, if only its answer was lost.
     pub(super) has_tried: Cell<bool>,
+    /// The version of lists that another job had written. It may have been killed since.
+    taken_version: Cell<u64>,
 }
 
 /// A repository as one try has read it.
@@ -87,7 +89,9 @@ impl State {
     /// A version says when it was made, unless it comes from a release that counted them.
     fn was_copied(&self) -> bool {
         let Some(made) = lists::time_of(self.published.versions.timestamp) else { return false };
-        self.head.is_a_copy
+        let timestamp: serde_json::Value = serde_json::from_slice(&self.head.bytes).unwrap_or_default();
+        timestamp["signed"][roles::RESTORED] == true
+            || self.head.is_a_copy
             || Timestamp::try_from(self.head.written).is_ok_and(|written| written.duration_since(made) > LATE)
     }
 }
@@ -108,6 +112,7 @@ impl<'a> Publisher<'a> {
             staging: RefCell::default(),
             warned: RefCell::default(),
             has_tried: Cell::new(false),
+            taken_version: Cell::new(0),
         })
     }
 
@@ -127,7 +132,7 @@ impl<'a> Publisher<'a> {
             self.check_is_release_key(&state.published)?;
             let mut edit = state.edit();
             let outcome = change(&mut edit)?;
-            let commit = self.sign(Some(&state.published), Some(edit))?;
+            let commit = self.sign(Some(state), Some(edit))?;
             self.write(Some(state), &commit, outcome)
         })
     }
@@ -148,7 +153,7 @@ impl<'a> Publisher<'a> {
             }
             // Hosts may have seen later lists than those of a copy.
             let needs_lists = before.lists_expire < wanted || state.was_copied();
-            let commit = self.sign(Some(before), (needs_lists && !is_renew_key).then(|| state.edit()))?;
+            let commit = self.sign(Some(state), (needs_lists && !is_renew_key).then(|| state.edit()))?;
             self.write(Some(state), &commit, ())
         });
         renewed.map(|((), expires)| expires)
@@ -228,7 +233,8 @@ impl<'a> Publisher<'a> {
     }
 
     /// Writes nothing. Without an edit, only the timestamp is new.
-    pub(super) fn sign(&self, before: Option<&Published>, edit: Option<Edit>) -> Result<Commit> {
+    pub(super) fn sign(&self, state: Option<&State>, edit: Option<Edit>) -> Result<Commit> {
+        let before = state.map(|state| &state.published);
         let key = &self.signing.key;
         let mut expires = self.expiry(before);
         let retired = |index: &Index| index.retired_keys.len();
@@ -237,13 +243,24 @@ impl<'a> Publisher<'a> {
             edit.as_ref().zip(before).is_some_and(|(edit, before)| retired(&edit.index) > retired(&before.index));
         let versions = before.filter(|_| !starts_anew).map(|before| before.versions).unwrap_or_default();
         let lists = edit
-            .map(|edit| Lists::sign(edit, before, lists::version_after(versions.snapshot), expires, key))
+            .map(|edit| {
+                Lists::sign(
+                    edit,
+                    before,
+                    lists::version_after(versions.snapshot.max(self.taken_version.get())),
+                    expires,
+                    key,
+                )
+            })
             .transpose()?;
         let snapshot = match (&lists, before) {
             (Some(lists), _) => lists.snapshot_entry(),
             (None, before) => before.expect("a first commit has lists").snapshot_entry.clone(),
         };
-        let timestamp = roles::timestamp(lists::version_after(versions.timestamp), expires, &snapshot, key)?;
+        // Only new lists bring hosts back, so until then the next command must still see that.
+        let is_restored = lists.is_none() && state.is_some_and(State::was_copied);
+        let timestamp =
+            roles::timestamp(lists::version_after(versions.timestamp), expires, &snapshot, is_restored, key)?;
         if let Some(before) = before.filter(|_| lists.is_none()) {
             expires = expires.min(before.lists_expire);
         }
@@ -290,6 +307,7 @@ impl<'a> Publisher<'a> {
         }
         let [targets, snapshot] = lists.metadata_paths();
         if !self.place.create(&targets, &lists.targets)? {
+            self.taken_version.set(lists.version);
             return Ok(false);
         }
         staging.unconfirmed = Some((lists.version, vec![targets, snapshot.clone(), lists.index_path()]));

@@ -108,6 +108,19 @@ pub(super) fn snapshot(version: u64, expires: Timestamp, targets: &[u8], key: &S
     signed::<schema::Snapshot>(json!({ "meta": { "targets.json": entry(version, targets) } }), version, expires, &[key])
 }
 
-pub(super) fn timestamp(version: u64, expires: Timestamp, snapshot: &Value, key: &Signer) -> Result<Vec<u8>> {
-    signed::<schema::Timestamp>(json!({ "meta": { "snapshot.json": snapshot } }), version, expires, &[key])
+/// In a timestamp, it says that the lists come from a backup.
+pub(super) const RESTORED: &str = "restored";
+
+pub(super) fn timestamp(
+    version: u64,
+    expires: Timestamp,
+    snapshot: &Value,
+    is_restored: bool,
+    key: &Signer,
+) -> Result<Vec<u8>> {
+    let mut fields = json!({ "meta": { "snapshot.json": snapshot } });
+    if is_restored {
+        fields[RESTORED] = true.into();
+    }
+    signed::<schema::Timestamp>(fields, version, expires, &[key])
 }

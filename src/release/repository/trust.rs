@@ -56,6 +56,12 @@ impl Trust {
         }
     }
 
+    /// After a reading that failed, it keeps only the roots. The rest may be a retired key's.
+    pub(crate) fn keep_roles_of(&mut self, before: &Self) {
+        self.timestamp.clone_from(&before.timestamp);
+        self.snapshot.clone_from(&before.snapshot);
+    }
+
     /// The latest root and those that lead to it without a gap, oldest first.
     pub(crate) fn chain(&self) -> Vec<String> {
         let mut chain = vec![self.root.clone()];

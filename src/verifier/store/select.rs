@@ -112,14 +112,8 @@ impl Store {
         Ok(Some(candidate))
     }
 
-    /// A root key signs no manifest. It stands for the release keys of the repository that this store follows.
     pub(crate) fn vouch(&self, directory: &Path, voucher: &Voucher) -> Result<Vouched> {
-        match Vouched::read(directory, voucher) {
-            Err(error) if error.code() == Code::KeyUntrusted => {
-                Vouched::read(directory, &voucher.with_release_keys(self).ok_or(error)?)
-            }
-            vouched => vouched,
-        }
+        Vouched::read(directory, &*voucher.in_store(self)?)
     }
 
     fn choose(&self, expect: &Expect) -> Result<Option<ArtifactId>> {
