@@ -20,6 +20,7 @@ pub(super) type Accounts = BTreeMap<String, Result<Premises, String>>;
 /// The folders of one build, as the sandbox sees them.
 pub(super) struct Folders {
     pub(super) root: PathBuf,
+    pub(super) source: PathBuf,
     pub(super) target: PathBuf,
     /// They are empty at the start of each build.
     pub(super) scratch: Vec<PathBuf>,
@@ -32,6 +33,8 @@ pub(super) struct Auditor<'a> {
     pub(super) units: &'a Units,
     pub(super) lockfile: &'a Lockfile,
     pub(super) folders: &'a Folders,
+    /// Premises are checked before the first run of cargo, which may write to the source.
+    pub(super) is_a_later_run: bool,
 }
 
 /// Where a path lies.
@@ -100,6 +103,13 @@ impl<'a> Auditor<'a> {
                 Site::Shared => !is_there || !(has_content || is_written),
                 // A temporary file outside the build's folder.
                 Site::Input if is_written && !is_there && !answer.real.starts_with(&self.folders.root) => true,
+                Site::Input
+                    if self.is_a_later_run
+                        && answer.real.starts_with(&self.folders.source)
+                        && (has_content || !is_there) =>
+                {
+                    false
+                }
                 Site::Input => {
                     premises.insert(answer.question.clone(), answer.digest);
                     !(answer.has_changed || (is_written && answer.found == Found::Folder))

@@ -36,6 +36,7 @@ fn folders(shop: &Workshop) -> Result<Folders> {
     let place = &shop.place;
     Ok(Folders {
         root: place.root().into(),
+        source: place.seen(Part::Tree),
         target: place.seen_target(),
         scratch: vec![place.seen(Part::Temporary), place.seen(Part::User)],
         own: vec![place.seen(Part::Tools), env::current_exe()?],
@@ -163,8 +164,15 @@ impl<'a> Reuse<'a> {
         }
         let folders = folders(shop)?;
         let mut accounts = Accounts::new();
-        for report in reports {
-            Auditor { report, units: &work.units, lockfile: &shop.lockfile, folders: &folders }.add_to(&mut accounts);
+        for (run, report) in reports.into_iter().enumerate() {
+            Auditor {
+                report,
+                units: &work.units,
+                lockfile: &shop.lockfile,
+                folders: &folders,
+                is_a_later_run: run > 0,
+            }
+            .add_to(&mut accounts);
         }
         let mut index = kept.take_in(&work.units, &shop.lockfile, &target)?;
         for (name, earlier) in restored {

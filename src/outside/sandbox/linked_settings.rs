@@ -9,8 +9,7 @@ use std::{
 /// Enough for `share/TOOL/bin/LINK`. Going deeper takes seconds.
 const DEPTH: usize = 3;
 const MAX_FILE_BYTES: u64 = 1 << 20;
-const SIGNS_OF_A_SECRET: [&str; 8] =
-    ["auth", "credential", "passw", "secret", "token", "_key", "apikey", "private key"];
+const SIGNS_OF_A_SECRET: [&str; 7] = ["auth", "credential", "login", "passw", "secret", "token", "_key"];
 /// systemd links to it. It holds the machine's variables, which builds don't get.
 const VARIABLES: &str = "/etc/environment";
 
@@ -40,7 +39,17 @@ fn is_harmless(file: &Path) -> bool {
     let is_small = file.metadata().is_ok_and(|found| found.len() <= MAX_FILE_BYTES);
     // What is no text could be a key store.
     let Some(text) = is_small.then(|| std::fs::read_to_string(file).ok()).flatten() else { return false };
-    let is_suspect =
-        |line: &str| SIGNS_OF_A_SECRET.iter().any(|sign| line.contains(sign)) || redact::urls_in(line) != line;
     !text.to_lowercase().lines().filter(|line| !line.trim_start().starts_with('#')).any(is_suspect)
+}
+
+fn is_suspect(line: &str) -> bool {
+    let names_a_key = line.split(|letter: char| !letter.is_alphanumeric()).any(|word| word.ends_with("key"));
+    names_a_key || SIGNS_OF_A_SECRET.iter().any(|sign| line.contains(sign)) || redact::urls_in(line) != line
+}
+
+#[test]
+fn a_secret_is_known_by_any_of_its_usual_names() {
+    let secrets =
+        ["api-key: a", "accesskey=a", "key = a", "login=a", "-----begin private key-----", "url = https://a:b@c"];
+    assert!(secrets.into_iter().all(is_suspect) && !is_suspect("keymap = us"));
 }
