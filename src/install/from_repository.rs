@@ -2,6 +2,7 @@
 
 use super::{
     bundle::{self, Received},
+    chain::{self, Hop},
     connection::Connection,
     transfer,
 };
@@ -63,17 +64,20 @@ impl Fetch<'_> {
         [self.bundle.signature.clone().into_bytes()]
     }
 
-    /// `None` if there is no delta from a sound base, or if it did not give the manifest's files.
+    /// `None` if no deltas lead on from a sound base, or if they did not give the manifest's files.
     fn by_delta(&self) -> Result<Option<Received>> {
         let ids = self.writer.store.by_recency()?;
-        let usable = ids.iter().find_map(|id| {
-            self.bundle.deltas.iter().find_map(|(base, name)| Some((self.sound_copy(id, *base)?, name)))
-        });
-        let Some((base, name)) = usable else { return Ok(None) };
+        let installed = |manifest| {
+            ids.iter().filter(|id| id.fits(None, Some(manifest))).find_map(|id| self.sound_copy(id, manifest))
+        };
+        let Some((base, hops)) = chain::cheapest(&self.connection.published, self.bundle, installed) else {
+            return Ok(None);
+        };
         let progress = self.writer.progress();
-        progress.say(&format!("Fetching {} as a delta from {}", self.bundle.label(), base.record.manifest.label()));
-        match self.read(name, |reader| self.apply(reader, &base)) {
-            Ok((staged, record)) => Ok(Some(Received::Staged(staged, record.into_record().into()))),
+        let deltas = if hops.len() == 1 { "a delta".into() } else { format!("{} deltas", hops.len()) };
+        progress.say(&format!("Fetching {} as {deltas} from {}", self.bundle.label(), base.record.manifest.label()));
+        match self.follow(&base, &hops) {
+            Ok(made) => Ok(made.map(|(staged, record)| Received::Staged(staged, record.into_record().into()))),
             // The bundle would fare no better, and the next run goes on from where this one was cut.
             Err(error) if matches!(error.code(), Code::DiskFull | Code::DownloadCut) => Err(error),
             Err(error) => {
@@ -83,12 +87,27 @@ impl Fetch<'_> {
         }
     }
 
-    fn apply(&self, delta: &mut dyn Read, base: &Sound) -> Result<(Staged, Vouched)> {
+    /// The artifacts on the way are checked as the last is, and never installed.
+    fn follow(&self, base: &Sound, hops: &[Hop]) -> Result<Option<(Staged, Vouched)>> {
+        let mut made: Option<(Staged, Vouched)> = None;
+        for hop in hops {
+            let old = match &made {
+                Some((staged, record)) => delta::Files { manifest: &record.manifest, directory: staged.path() },
+                None => delta::Files { manifest: &base.record.manifest, directory: &base.directory },
+            };
+            made = Some(self.read(hop.delta, |reader| self.apply(reader, old, hop.gives))?);
+        }
+        Ok(made)
+    }
+
+    fn apply(&self, delta: &mut dyn Read, old: delta::Files, gives: &Bundle) -> Result<(Staged, Vouched)> {
         let (mut reader, manifest) = delta::Reader::open(delta)?;
-        let record = Vouched::from_bytes(&manifest, self.signatures().into_iter().map(Ok), &self.expect.voucher)?;
-        record.check(&self.expect.content)?;
+        let voucher = Voucher { manifest_sha256: Some(gives.manifest_sha256), ..self.expect.voucher.clone() };
+        let record = Vouched::from_bytes(&manifest, [Ok(gives.signature.clone().into_bytes())].into_iter(), &voucher)?;
+        if gives.manifest_sha256 == self.bundle.manifest_sha256 {
+            record.check(&self.expect.content)?;
+        }
         let staged = Staged::new(self.writer.scratch()?)?;
-        let old = delta::Files { manifest: &base.record.manifest, directory: &base.directory };
         for file in &record.manifest.files {
             let content = reader.next_file(file.size, old)?;
             file.check_hashed(staged.write(&file.path, content, file.size, file.executable)?)?;

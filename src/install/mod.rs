@@ -4,6 +4,7 @@ pub(crate) mod adopt;
 mod assemble;
 pub(crate) mod build;
 pub(crate) mod bundle;
+mod chain;
 pub(crate) mod connection;
 mod from_repository;
 mod gather;

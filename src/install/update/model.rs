@@ -114,6 +114,7 @@ impl Simulation {
             signature: BASE64_STANDARD.encode([self.rotations; 64]),
             inputs: None,
             deltas: BTreeMap::new(),
+            deltas_of_format_1: BTreeMap::new(),
         };
         let release = self.index.releases.len() as u64 + 1;
         self.index.releases.push(Release { release, time: Default::default(), revoked: None, bundles: vec![bundle] });

@@ -95,7 +95,9 @@ pub(crate) fn prune(publisher: &Publisher, keep: usize) -> Result<(Vec<u64>, Tim
         let left = sweep::unnamed(publisher, &lists::paths_of(&edit.files))?;
         let latest = edit.index.with_pruned().chain(&old).map(|release| release.release).max().unwrap_or(0);
         freed.extend(left.into_iter().filter(|path| !may_be_named_again(path, &edit.index, latest)));
-        old.iter_mut().flat_map(|release| &mut release.bundles).for_each(|bundle| bundle.deltas.clear());
+        for bundle in old.iter_mut().flat_map(|release| &mut release.bundles) {
+            (bundle.deltas, bundle.deltas_of_format_1) = Default::default();
+        }
         let numbers = old.iter().map(|release| release.release).collect();
         edit.index.pruned.append(&mut old);
         Ok(numbers)

@@ -80,6 +80,10 @@ impl Published {
         Ok((location.of(&file.path(name)), file.length))
     }
 
+    pub(crate) fn length_of(&self, name: &str) -> Option<u64> {
+        self.files.get(name).map(|file| file.length)
+    }
+
     pub(crate) fn renew_keys(&self) -> Vec<PublicKey> {
         self.root.timestamp_keys.iter().filter(|key| !self.root.release_keys.contains(key)).cloned().collect()
     }

@@ -27,7 +27,7 @@ pub(super) fn add(publisher: &Publisher, edit: &mut Edit, number: u64, channel: 
     for bundle in &mut release.bundles {
         let mut new = None;
         for (base_number, base) in bases(&edit.index, channel, bundle, count) {
-            if bundle.deltas.contains_key(&base.manifest_sha256) {
+            if bundle.all_deltas().any(|(known, _)| known == base.manifest_sha256) {
                 continue;
             }
             publisher.say(&format!("Making a delta from release {base_number} for {}", bundle.target));
@@ -41,7 +41,8 @@ pub(super) fn add(publisher: &Publisher, edit: &mut Edit, number: u64, channel: 
     Ok(())
 }
 
-/// The channel's last `count` releases. And as many of the other channels' latest, so that promoting needs no bundle.
+/// The channel's last `count` releases. And as many of the other channels' latest: a new channel's hosts come from there, and
+/// promoting then needs no bundle. Without any of those, the latest releases that no channel has any more.
 fn bases(index: &Index, channel: &Name, bundle: &Bundle, count: usize) -> Vec<(u64, Bundle)> {
     let as_base = |release: &Release| {
         let base = release.bundles.iter().find(|base| base.target == bundle.target && release.revoked.is_none())?;
@@ -54,6 +55,9 @@ fn bases(index: &Index, channel: &Name, bundle: &Bundle, count: usize) -> Vec<(u
     others.sort_by_key(|(number, _)| Reverse(*number));
     others.dedup();
     bases.extend(others.into_iter().take(count));
+    if bases.is_empty() {
+        bases.extend(index.releases.iter().rev().filter_map(as_base).take(count));
+    }
     bases
 }
 

@@ -63,7 +63,10 @@ pub(crate) struct Bundle {
     pub(crate) signature: String,
     /// The [digest](inputs_digest) of its inputs, if it was built in a sandbox.
     pub(crate) inputs: Option<Sha256>,
-    /// Each delta's file, by the manifest digest of its base.
+    /// Each delta's file, by the manifest digest of its base. A host looks only under the keys of the formats that it reads.
+    #[serde(rename = "deltas")]
+    pub(crate) deltas_of_format_1: BTreeMap<Sha256, Name>,
+    #[serde(rename = "deltas_2", default, skip_serializing_if = "BTreeMap::is_empty")]
     pub(crate) deltas: BTreeMap<Sha256, Name>,
 }
 
@@ -90,6 +93,10 @@ impl Bundle {
         ArtifactId::new(self.sha256, self.manifest_sha256)
     }
 
+    pub(crate) fn all_deltas(&self) -> impl Iterator<Item = (Sha256, &Name)> {
+        self.deltas.iter().chain(&self.deltas_of_format_1).map(|(base, name)| (*base, name))
+    }
+
     pub(crate) fn label(&self) -> String {
         self.sdk_rev.label(self.tag.as_ref()).to_string()
     }
@@ -102,7 +109,10 @@ impl Release {
 
     /// The names of its bundles and deltas.
     pub(super) fn files(&self) -> impl Iterator<Item = &str> {
-        self.bundles.iter().flat_map(|bundle| bundle.deltas.values().chain([&bundle.file])).map(Name::as_str)
+        self.bundles
+            .iter()
+            .flat_map(|bundle| bundle.all_deltas().map(|(_, name)| name).chain([&bundle.file]))
+            .map(Name::as_str)
     }
 
     pub(crate) fn holds(&self, manifest: Sha256) -> bool {

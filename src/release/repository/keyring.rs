@@ -16,7 +16,7 @@ use crate::{
 use jiff::Timestamp;
 use std::collections::HashMap;
 
-const OLDER_HOSTS: &str = "hosts on a gateway-install from before `repo prune` take an existing release only as a delta \
+const OLDER_HOSTS: &str = "hosts on a gateway-install from before `repo prune` can't fetch an existing release \
     from now on, since its bundle keeps the old signature. Upgrade them, or publish the next release.";
 
 /// What the operator says of the roles. What they leave out stays as it is.

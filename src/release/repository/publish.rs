@@ -150,6 +150,7 @@ fn describe(number: u64, Offered { unpacked, signature, .. }: &Offered) -> Resul
         signature: signature.clone(),
         inputs: sandboxed.map(|build| index::inputs_digest(&build.inputs)),
         deltas: Default::default(),
+        deltas_of_format_1: Default::default(),
     })
 }
 
