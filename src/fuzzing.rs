@@ -58,19 +58,24 @@ pub fn bundle(bytes: &[u8]) {
     }
 }
 
-/// The input is a base, 0xFF, and the rest. That is tried as a whole delta, as one file's blocks, and as a new version.
+/// The input is a base, 0xFF, and the rest. That is tried as a whole delta, as one file's part of one, and as a new version.
 pub fn delta(bytes: &[u8]) {
     let mut parts = bytes.splitn(2, |&byte| byte == 0xFF);
     let base = parts.next().unwrap_or_default();
     let rest = parts.next().unwrap_or_default();
     _ = delta::Reader::open(rest);
-    let Some((&size, blocks)) = rest.split_first() else { return };
-    if let Ok(made) = in_memory::applied(base, blocks, size.into()) {
-        assert_eq!(made.len(), usize::from(size));
+    let Some((&first, later)) = rest.split_first() else { return };
+    for has_plans in [false, true] {
+        if let Ok(made) = in_memory::applied(base, later, first.into(), has_plans) {
+            assert_eq!(made.len(), usize::from(first));
+        }
     }
-    if !base.is_empty() {
-        assert_eq!(in_memory::applied(base, &in_memory::blocks(base, rest), rest.len()).unwrap(), rest);
-    }
+    let mut delta = in_memory::compared_as(first, base, later);
+    assert_eq!(in_memory::applied(base, &delta, later.len(), true).unwrap(), later);
+    // Damage that starts from a sound delta reaches deeper.
+    let place = base.len() % delta.len();
+    delta[place] ^= first;
+    _ = in_memory::applied(base, &delta, later.len(), true);
 }
 
 pub fn index(bytes: &[u8]) {
@@ -122,12 +127,14 @@ pub fn archive(bytes: &[u8]) {
     });
 }
 
-/// An executable's headers.
+/// An executable's headers, also as a delta reads them.
 pub fn executable(bytes: &[u8]) {
     let file = tempfile::NamedTempFile::new().unwrap();
     std::fs::write(&file, bytes).unwrap();
     let binary = Binary::read(file.path()).unwrap();
     _ = (binary.platform(), binary.is_cut_short(), binary.needs(&[]));
+    let shifted = [&bytes[..bytes.len() / 2], &[0; 16], &bytes[bytes.len() / 2..]].concat();
+    assert_eq!(in_memory::applied(&shifted, &in_memory::compared(&shifted, bytes), bytes.len(), true).unwrap(), bytes);
 }
 
 /// This also keeps the targets compiling between runs of the fuzzer.

@@ -51,6 +51,12 @@ pub fn fleet() {
         &dotslash,
     );
 
+    Case { world: &world, rounds: 9, prepare: &on_old }.compare(
+        "`update` by a delta, loopback",
+        "--store host update",
+        &dotslash,
+    );
+
     world.sh("tc qdisc add dev lo root tbf rate 100mbit burst 256kb latency 200ms");
     Case { world: &world, rounds: 3, prepare: &empty }.compare_slow(
         "first `update`, 100 Mbit/s",

@@ -5,6 +5,7 @@ mod harness;
 
 mod authoring;
 mod bucket;
+mod deltas;
 mod fleet;
 mod inputs;
 mod launching;
@@ -32,6 +33,7 @@ fn main() {
             launching::SHARED_HOST => launching::shared_host(),
             "release" => releasing::release(),
             "fleet" => fleet::fleet(),
+            "deltas" => deltas::deltas(),
             "trial" => fleet::trial(),
             "repository" => repository::repository(),
             "bucket" => bucket::bucket(),

@@ -71,6 +71,19 @@ fn a_repository_its_delta_and_a_hosts_journal_open() {
     assert_has(&world.ok("log").to_string(), "2027-01-02T17:47:01Z");
 }
 
+/// Its delta is of format 2, between programs for x86-64 and for arm64. The repository has several root keys, a renew key, a
+/// replaced release key and a pruned release, and the store has its roots and a mirror.
+#[test]
+#[cfg(all(target_os = "linux", target_arch = "x86_64"))]
+fn a_delta_that_predicts_addresses_and_a_repository_with_roles_open() {
+    let world = world_of("fleet-2");
+    assert_eq!(world.stdout("exec --key root.pub"), "1\n");
+    assert_eq!(world.ok("status")["mirrors"].as_array().unwrap().len(), 1);
+    assert_has(&world.stderr("update --repo www --key root.pub"), "as a delta");
+    assert_eq!(world.stdout("exec --key root.pub"), "2\n");
+    assert_has(&world.stdout("repo list www --key root.pub"), "pruned");
+}
+
 #[test]
 #[cfg(all(target_os = "linux", target_arch = "x86_64"))]
 fn a_choice_and_a_revocation_of_a_store_that_recorded_no_more_stand() {

@@ -176,6 +176,31 @@ fn a_delta_is_used_only_on_a_sound_base_and_judged_by_the_manifest() {
 }
 
 #[test]
+fn a_host_that_is_behind_follows_a_chain_of_deltas() {
+    let world = world_following();
+    ["2", "3", "4", "5"].into_iter().for_each(|revision| _ = publish_revision(&world, revision, "--deltas 1"));
+    world.sh("cp -a store start; mkdir away; mv www/targets/*.zst away");
+    assert_has(&world.stderr("update"), "as 4 deltas from 1");
+    assert_eq!((world.stdout("exec --key release.pub"), world.debris()), ("5\n".into(), vec![]));
+    assert_eq!(world.ok("status")["artifacts"].as_array().unwrap().len(), 2);
+
+    world.sh("chmod -R u+w store; rm -rf store; mv start store; mv away/* www/targets");
+    world.sh("for delta in www/targets/*from-3.delta; do echo damage > \"$delta\"; done");
+    assert_has(&world.stderr("update"), "Taking the whole bundle");
+    assert_eq!((world.stdout("exec"), world.debris()), ("5\n".into(), vec![]));
+}
+
+#[test]
+fn a_new_channel_gets_deltas_and_older_hosts_are_offered_none() {
+    let world = world_following();
+    publish_revision(&world, "2", "--channel canary");
+    let index = world.sh("cat \"$(ls -t www/targets/*.index.json | head -1)\"; rm www/targets/*.zst");
+    let bundle = &serde_json::from_str::<Value>(&index).unwrap()["releases"][1]["bundles"][0];
+    assert_eq!(bundle["deltas"], serde_json::json!({}));
+    assert_eq!(world.ok("update --channel canary")["release"], 2);
+}
+
+#[test]
 fn a_retired_key_vouches_for_nothing_new() {
     let world = world_following();
     world.ok("keygen next");

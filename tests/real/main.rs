@@ -9,6 +9,7 @@ mod buckets;
 mod codex;
 mod crashes;
 mod crates;
+mod deltas;
 mod demanding;
 mod fleet;
 mod guides;
