@@ -3,6 +3,7 @@
 mod args;
 mod authoring;
 mod difference;
+mod gauges;
 mod helpers;
 mod hosting;
 mod installing;
@@ -105,7 +106,11 @@ fn run(arguments: Arguments, terminal: &Terminal, report: &mut Report) -> Result
         Some(Command::Exec(args)) => hosting::exec(context, named_project, args),
         Some(Command::Relay(args)) => relaying::relay(context, named_project, args),
         Some(Command::Serve(args)) => serving::serve(context, named_project, args),
-        Some(Command::Status) => upkeep::status(context, report),
+        Some(Command::Status { prometheus: false }) => upkeep::status(context, report),
+        Some(Command::Status { prometheus: true }) => {
+            report.document(gauges::Gauges::of_store(&context.store)?.text.as_bytes());
+            Ok(())
+        }
         Some(Command::Use { wanted, expect }) => {
             upkeep::switch(context, named_project, upkeep::Switch::To(wanted), &expect, report)
         }

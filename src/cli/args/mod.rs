@@ -160,7 +160,11 @@ pub(super) enum Command {
     #[command(after_help = "Example:\n  gateway-install probe ./bin/sdk --capability role-context-limits")]
     Probe(Probe),
     /// Show what is installed, current and in use
-    Status,
+    Status {
+        /// Print gauges in Prometheus's text format
+        #[arg(long)]
+        prometheus: bool,
+    },
     /// Make an installed artifact current
     Use {
         /// Its checksum or its manifest's digest, the start of either, or its revision or tag
@@ -325,6 +329,9 @@ pub(super) struct Serve {
     /// The models' windows, hashes, levels and families; with it, chats are brought through a change of model
     #[arg(long, value_name = "FILE")]
     pub(super) catalog: Option<PathBuf>,
+    /// Keep the gauges of `status --prometheus` in this file, with those of executors and chats
+    #[arg(long, value_name = "FILE")]
+    pub(super) metrics: Option<PathBuf>,
     #[command(flatten)]
     pub(super) executor: Executor,
 }

@@ -3,6 +3,7 @@
 mod journal;
 mod lines;
 mod listener;
+mod metrics;
 mod server;
 mod staff;
 mod websocket;
@@ -14,6 +15,7 @@ use crate::{
 };
 use journal::Journal;
 use listener::Listener;
+use metrics::Metrics;
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use serde_json::json;
 use server::{Mailbox, News, Server};
@@ -43,8 +45,9 @@ pub(super) fn serve(context: &Context, project: Option<&Project>, args: args::Se
         events.write(json!(event));
         told.post(News::PoolChanged);
     });
+    let metrics = args.metrics.map(|path| Metrics::start(path, context.store.clone(), journal.clone())).transpose()?;
     let staff = Staff::new(Executors::new(Registry::new(context.store.clone()), sharing)?, mailbox);
-    let outcome = Server::new(Router::new(catalog), staff, listener, inbox, journal)?.run();
+    let outcome = Server::new(Router::new(catalog), staff, listener, inbox, journal)?.run(metrics);
     writer.finish();
     match outcome? {
         Lookup::Verified(()) => Ok(()),

@@ -4,6 +4,7 @@ use super::{
     journal::Journal,
     lines::{Lines, PATIENCE},
     listener::Listener,
+    metrics::Metrics,
     staff::Staff,
     websocket::Received,
 };
@@ -95,7 +96,7 @@ impl Server {
     }
 
     /// Serves until it is told to end, unless nothing is installed.
-    pub(super) fn run(mut self) -> Result<Lookup<()>> {
+    pub(super) fn run(mut self, mut metrics: Option<Metrics>) -> Result<Lookup<()>> {
         self.staff.place(FIRST_TICKET);
         let mut events = Events::with_capacity(1024);
         let mut next_tick = Instant::now() + TICK;
@@ -118,6 +119,9 @@ impl Server {
             if Instant::now() >= next_tick {
                 next_tick = Instant::now() + TICK;
                 self.tick();
+                if let Some(metrics) = metrics.as_mut().filter(|_| self.arrivals.is_some()) {
+                    metrics.refresh_if_due(|| self.router.census());
+                }
             }
             // One message of each, so that none can keep the others waiting.
             for _ in 0..self.lines.count_in_line() {

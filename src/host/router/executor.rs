@@ -28,6 +28,15 @@ pub(crate) enum Standing {
     Gone,
 }
 
+/// An executor, and its counts of chats.
+pub(crate) struct Load {
+    pub(crate) description: Description,
+    pub(crate) standing: Standing,
+    pub(crate) loaded: usize,
+    pub(crate) subscribed: usize,
+    pub(crate) running: usize,
+}
+
 /// Only in the first does it get requests. Each of the others has the tick at which it began.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub(super) enum Phase {
@@ -76,6 +85,16 @@ pub(super) struct Executor {
 impl Executor {
     pub(super) fn new(description: Description) -> Self {
         Self { description, ..Self::default() }
+    }
+
+    pub(super) fn load(&self) -> Load {
+        Load {
+            description: self.description.clone(),
+            standing: self.standing,
+            loaded: self.loaded.len(),
+            subscribed: self.users.len(),
+            running: self.running.len(),
+        }
     }
 
     pub(super) fn is_open(&self) -> bool {

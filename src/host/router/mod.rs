@@ -15,7 +15,7 @@ mod settings;
 mod tests;
 mod to_executor;
 
-pub(crate) use executor::{Description, Standing};
+pub(crate) use executor::{Description, Load, Standing};
 
 use crate::{Catalog, RelayEvent, Result};
 use admission::Waiting;
@@ -54,6 +54,12 @@ pub(crate) enum Order {
     Place(Ticket),
     Stop(ExecutorId),
     Log(RelayEvent),
+}
+
+#[derive(Default)]
+pub(crate) struct Census {
+    pub(crate) clients: usize,
+    pub(crate) executors: Vec<Load>,
 }
 
 #[derive(Default)]
@@ -141,6 +147,11 @@ impl Router {
 
     pub(crate) fn is_finished(&self) -> bool {
         self.is_shutting_down && self.executors.is_empty()
+    }
+
+    pub(crate) fn census(&self) -> Census {
+        let clients = self.clients.values().filter(|client| !client.has_left).count();
+        Census { clients, executors: self.executors.values().map(Executor::load).collect() }
     }
 
     fn executor_ids(&self) -> Vec<ExecutorId> {
