@@ -23,20 +23,20 @@ fn every_page_runs() {
 }
 
 #[test]
-fn the_commands_in_the_deployment_files_run() {
+fn the_commands_in_the_pod_run() {
     let world = World::new();
     init_repository(&world);
     publish_revision(&world, "1", "");
     let page = Page::read("docs/guides/deploy.md");
     let mut count = 0;
-    for line in page.blocks().flat_map(|block| block.text.lines()).filter(|line| !line.starts_with("COPY")) {
+    for line in page.blocks_in("yaml").flat_map(|block| block.text.lines()) {
         for rest in line.split("gateway-install ").skip(1) {
             let args = rest.split([';', '&']).next().unwrap();
             world.ok(&args.replace("https://releases.example.invalid", "www").replace("/etc/gateway/", ""));
             count += 1;
         }
     }
-    assert_eq!(count, 8);
+    assert_eq!(count, 5);
 }
 
 #[test]

@@ -119,23 +119,6 @@ fn pin_a_large_sdk() {
 }
 
 #[test]
-fn the_units_pass_systemds_check() {
-    let world = World::new();
-    let page = Page::read("docs/guides/deploy.md");
-    let mut units = Vec::new();
-    for block in page.blocks_in("ini") {
-        let name = block.file().unwrap().rsplit('/').next().unwrap();
-        let unit = block.text.replace("/usr/local/bin/gateway-install", BINARY).replace("/usr/bin/node", "/bin/true");
-        world.write(name, unit);
-        units.push(format!("./{name}"));
-    }
-    assert_eq!(units.len(), 3);
-    let output = world.program("systemd-analyze").arg("verify").args(&units).output().unwrap();
-    let said = String::from_utf8_lossy(&output.stderr);
-    assert!(output.status.success() && !said.contains("gateway"), "{said}");
-}
-
-#[test]
 fn the_workflows_and_our_own_pass_actionlint() {
     let world = World::new();
     let guide = Page::read("docs/guides/workflows.md");
