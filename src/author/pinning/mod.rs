@@ -16,7 +16,7 @@ use super::workspace::Workspace;
 use crate::{
     Result, Sha256,
     base::names::{Name, RelativePath, Revision},
-    outside::redact,
+    outside::{cargo::Toolchain, redact},
     probe,
     project::{
         PinFile, Project,
@@ -100,6 +100,7 @@ pub(crate) fn pin(
     request: &Request,
     reports: &mut Vec<PatchReport>,
 ) -> Result<Pinned> {
+    Toolchain::expect_callers();
     let _lock = if request.check_only { None } else { Some(project.lock(fetcher.progress)?) };
     check::pin_as_it_stands(fetcher, project, request)?;
     let material = start::gather(fetcher, project, request, reports)?;

@@ -1,7 +1,10 @@
 //! Finding an installed Rust.
 
 use crate::{Code, Error, Result, outside::process};
-use std::{path::PathBuf, process::Command};
+use std::{path::PathBuf, process::Command, sync::LazyLock, thread};
+
+/// The one that is in effect without a channel, if that is installed.
+static CALLERS: LazyLock<Option<Toolchain>> = LazyLock::new(|| Toolchain::ask(None, false).ok());
 
 #[derive(Clone)]
 pub(crate) struct Toolchain {
@@ -15,10 +18,27 @@ impl Toolchain {
         Self::find(None, true)
     }
 
+    /// Starts the search for the caller's own, which then goes on beside other work.
+    pub(crate) fn expect_callers() {
+        _ = thread::Builder::new().spawn(|| LazyLock::force(&CALLERS));
+    }
+
+    /// rustc answers only one of the two questions in a run, and takes a while to load.
+    fn ask(channel: Option<&str>, may_install: bool) -> Result<Self> {
+        let ask = |args: &[&str]| ask_rustc(channel, may_install, args).map_err(|error| missing(channel, &error));
+        let sysroot = || ask(&["--print", "sysroot"]);
+        thread::scope(|scope| {
+            // Two must not install it at once.
+            let early = (!may_install).then(|| thread::Builder::new().spawn_scoped(scope, sysroot).ok()).flatten();
+            let version = ask(&["-vV"])?;
+            Ok(Self { version, sysroot: early.and_then(|thread| thread.join().ok()).unwrap_or_else(sysroot)?.into() })
+        })
+    }
+
     pub(crate) fn find(channel: Option<&str>, may_install: bool) -> Result<Self> {
         require_on_path()?;
-        let ask = |args: &[&str]| ask_rustc(channel, may_install, args).map_err(|error| missing(channel, &error));
-        let toolchain = Self { version: ask(&["-vV"])?, sysroot: ask(&["--print", "sysroot"])?.into() };
+        let known = channel.is_none().then(|| CALLERS.clone()).flatten();
+        let toolchain = known.map_or_else(|| Self::ask(channel, may_install), Ok)?;
         // Without rustup, nothing else looks at the channel.
         let release = toolchain.field("release");
         if let Some(wanted) = channel.filter(|wanted| !release_fits(release, wanted)) {
