@@ -21,9 +21,5 @@ jobs:
       - run: cargo test --locked
       - run: |
           export PATH="$GITHUB_WORKSPACE/target/debug:$PATH"
-          npm ci && npm run build && npm run check && npm test
+          npm ci && npm run build -- --command ../target/debug/gateway-install && npm run check && npm test
         working-directory: node
-      - uses: actions/upload-artifact@v4
-        with:
-          name: node-${{ matrix.os }}
-          path: node/npm/*/*.node

@@ -1,10 +1,8 @@
 "use strict";
 // Loads the Rust library, and turns its failures into errors with the manual's codes.
 
-const { existsSync } = require("node:fs");
-const { join } = require("node:path");
 const { isUint8Array } = require("node:util").types;
-const { platform } = require("./platform.cjs");
+const { locate, platform } = require("./platform.cjs");
 
 /** @typedef {{ code: string, message: string, hint: string }} Failure */
 
@@ -22,8 +20,7 @@ class GatewayError extends Error {
 function load() {
   const own = platform();
   try {
-    const built = join(__dirname, "..", `gateway-install.${own}.node`);
-    return require(existsSync(built) ? built : `gateway-install-${own}`);
+    return require(locate("node"));
   } catch (cause) {
     const hint =
       `Under a bundler, keep gateway-install external, so that it is loaded from node_modules. ` +

@@ -1,6 +1,7 @@
 "use strict";
 
-const { closeSync, openSync, readSync } = require("node:fs");
+const { closeSync, existsSync, openSync, readSync } = require("node:fs");
+const { join } = require("node:path");
 
 /** The running Node decides, since a glibc one can run on a musl system. It names its loader in its first page. */
 function usesMusl() {
@@ -21,4 +22,12 @@ function platform() {
   return process.platform === "linux" ? `${name}-${usesMusl() ? "musl" : "gnu"}` : name;
 }
 
-module.exports = { platform };
+/** The path of the library or the command: in this package, or else in its platform's.
+ * @param {"node" | "command"} ending */
+function locate(ending) {
+  const name = `gateway-install.${platform()}.${ending}`;
+  const own = join(__dirname, "..", name);
+  return existsSync(own) ? own : require.resolve(`gateway-install-${platform()}/${name}`);
+}
+
+module.exports = { locate, platform };

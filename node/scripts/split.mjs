@@ -8,7 +8,7 @@ const read = (path) => JSON.parse(readFileSync(path, "utf8"));
 const write = (path, value) => writeFileSync(path, `${JSON.stringify(value, null, 2)}\n`);
 
 const main = read("package.json");
-main.files = main.files.filter((/** @type {string} */ pattern) => pattern !== "*.node");
+main.files = main.files.filter((/** @type {string} */ pattern) => !pattern.startsWith("*."));
 main.optionalDependencies = {};
 for (const platform of readdirSync("npm")) {
   const path = `npm/${platform}/package.json`;

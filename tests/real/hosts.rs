@@ -174,6 +174,28 @@ fn a_node_host_that_ended_during_an_approval_resumes_the_chat() {
     resume_after_an_approval(&Example::node());
 }
 
+#[test]
+fn npx_runs_the_command_from_one_package_and_from_a_platforms() {
+    let world = World::new();
+    init_repository(&world);
+    fleet::publish_revision(&world, "1", "");
+    world.sh(&format!(
+        "mkdir whole split; cd '{CHECKOUT}/node'; cp -R package.json index.* lib npm scripts \"$OLDPWD/split\"; cd \"$OLDPWD\"
+         export npm_config_cache=\"$PWD/cache\"; (cd whole; npm pack --silent '{CHECKOUT}/node')
+         cd split; npm run --silent split; npm pack --silent . ./npm/linux-x64-gnu"
+    ));
+    for route in ["whole", "split"] {
+        let said = world.sh(&format!(
+            "mkdir host-{route}; cd host-{route}; echo '{{}}' > package.json; export npm_config_cache=\"$PWD/../cache\" GATEWAY_STORE=store
+             npm install --silent --offline ../{route}/*.tgz
+             npx --offline gateway-install update --repo ../www --key ../root.pub >&2
+             npx --offline gateway-install exec; npx --offline gateway-install exec --sdk-rev 2 || echo $?
+             node -p 'typeof require(\"gateway-install\").Registry'"
+        ));
+        assert_eq!(said, "1\n126\nfunction\n");
+    }
+}
+
 fn pass_in_node(tests: &[&str]) {
     let tests = tests.iter().map(|name| format!("{CHECKOUT}/node/test/{name}.test.mjs"));
     let said = stdout(World::new().program("node").args(["--test", "--test-reporter=tap"]).args(tests));
