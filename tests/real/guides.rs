@@ -122,9 +122,10 @@ fn pin_a_large_sdk() {
 fn the_workflows_and_our_own_pass_actionlint() {
     let world = World::new();
     let guide = Page::read("docs/guides/workflows.md");
-    let own = world.read(format!("{CHECKOUT}/.github/workflows/test.yml"));
-    let workflows: Vec<&str> = guide.blocks_in("yaml").map(|block| block.text).chain([&*own]).collect();
-    assert_eq!(workflows.len(), 3);
+    let own = ["test", "release"].map(|name| world.read(format!("{CHECKOUT}/.github/workflows/{name}.yml")));
+    let workflows: Vec<&str> =
+        guide.blocks_in("yaml").map(|block| block.text).chain(own.iter().map(String::as_str)).collect();
+    assert_eq!(workflows.len(), 5);
     for workflow in workflows {
         world.write("workflow.yml", workflow);
         assert_eq!(stdout(world.program(input("conda/bin/actionlint")).arg("workflow.yml")), "");
@@ -145,16 +146,22 @@ for job in yaml.safe_load(open('workflow.yml'))['jobs'].values():
 }
 
 #[test]
-fn the_release_workflows_steps_run() {
+fn the_release_and_renew_workflows_steps_run() {
     let world = World::new();
-    world.ok("keygen release");
+    ["root", "release", "renew"].into_iter().for_each(|key| _ = world.ok(&format!("keygen {key}")));
+    world.ok("repo init www --root-key root.key --sign release.key --renew-key renew.pub");
+    world.script("sign", "[ $1 = sign ] || exec cat release.pub\ncat > message; openssl pkeyutl -sign -rawin -in message -inkey release.key");
     world.edit(path_of(&world.ok("pin --sdk-rev sample"), "pin"), "[build]\n", "[build]\nstrip = true\n");
-    let script = workflow_script(&world, 0);
-    let mut job = world.program("bash");
-    job.env("REVISION", "sample").env("TARGET", TARGETS[0]).env("SIGNING_KEY", world.read("release.key"));
-    stdout(job.args(["-ec", &script]));
+    for number in [0, 1] {
+        let mut job = world.program("bash");
+        job.env("REVISION", "sample")
+            .env("TARGET", TARGETS[0])
+            .env("PLACE", "www")
+            .env("RENEW_KEY", world.read("renew.key"));
+        stdout(job.args(["-ec", &workflow_script(&world, number)]));
+    }
     assert!(world.path("out/symbols-x86_64-unknown-linux-gnu.tar.zst").exists());
-    assert_has(&world.read("asked"), "release create sdk-sample");
+    assert_eq!(world.ok("--store host update --repo www --key root.pub --channel canary")["sdk_rev"], "sample");
 }
 
 #[test]
@@ -163,7 +170,7 @@ fn the_bump_workflows_steps_run() {
     world.ok("pin --sdk-rev v1.2.0 --source upstream --patch fix.patch");
     world.sh("git -C upstream tag --delete v1.4.0; git init -q --bare origin.git
          git init -q; git remote add origin origin.git; git add manifests patches; git commit -qm pin");
-    let script = workflow_script(&world, 1);
+    let script = workflow_script(&world, 2);
     stdout(world.program("bash").env("RUNNER_TEMP", world.path("user")).args(["-ec", &script]));
     assert_has(&world.read("asked"), "pr create --title Move the SDK to v1.3.0");
     assert_has(&world.sh("git -C origin.git show --stat bump"), "v1.3.0");
