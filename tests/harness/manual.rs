@@ -74,7 +74,7 @@ impl Page {
             }
         }
         // These tests are the README's `cargo test`, and run the binary that `cargo run` would build.
-        script.replace("cargo run --release --", "gateway-install").replace("cargo test", "")
+        script.replace("cargo run --", "gateway-install").replace("cargo test", "")
     }
 }
 

@@ -84,8 +84,10 @@ fn a_rebuilt_image_has_no_revoked_build() {
     world.write("context/app/host.mjs", "");
     // Buildah's own paths must be plain ones.
     let storage = tempfile::tempdir_in("/tmp").unwrap();
-    let buildah =
-        format!("TMPDIR=/tmp buildah --root {0}/root --runroot {0}/run --storage-driver overlay", storage.path().display());
+    let buildah = format!(
+        "TMPDIR=/tmp buildah --root {0}/root --runroot {0}/run --storage-driver overlay",
+        storage.path().display()
+    );
     world.sh(&format!(
         "cp '{BINARY}' root.pub context; base=$({buildah} from scratch); {buildah} copy $base '{}' /
          {buildah} commit --rm $base docker.io/library/node:26-trixie-slim 2>&1",
