@@ -4,11 +4,7 @@ use crate::{
     Action, Catalog, Expect, Relay,
     outside::{archive::members, binary::Binary},
     project::pin::Pin,
-    release::{
-        delta::{self, in_memory},
-        repository::index::Index,
-        unpack::unpack,
-    },
+    release::{delta::in_memory, repository::index::Index, unpack::unpack},
     source::{
         patch::{Patch, carry},
         tree::{Entry, Kind, Tree, TreePath},
@@ -58,12 +54,11 @@ pub fn bundle(bytes: &[u8]) {
     }
 }
 
-/// The input is a base, 0xFF, and the rest. That is tried as a whole delta, as one file's part of one, and as a new version.
+/// The input is a base, 0xFF, and the rest. That is tried as one file's part of a delta, and as a new version.
 pub fn delta(bytes: &[u8]) {
     let mut parts = bytes.splitn(2, |&byte| byte == 0xFF);
     let base = parts.next().unwrap_or_default();
     let rest = parts.next().unwrap_or_default();
-    _ = delta::Reader::open(rest);
     let Some((&first, later)) = rest.split_first() else { return };
     for has_plans in [false, true] {
         if let Ok(made) = in_memory::applied(base, later, first.into(), has_plans) {

@@ -74,7 +74,14 @@ pub(crate) fn install(context: &Context, location: &str, expect: &Expect, when: 
             _ => error.within(&shown),
         })
     };
-    let received = transfer::read(&writer, location, Token::for_bundle(location)?, context.offline, receive_named)?;
+    let received = transfer::read(
+        &writer,
+        location,
+        Token::for_bundle(location)?,
+        context.offline,
+        transfer::Afterwards::Remove,
+        receive_named,
+    )?;
     let mut chooser = context.chooser(&writer, source);
     chooser.journal.cause.signed_by = signed_by;
     received.install(&chooser, when)

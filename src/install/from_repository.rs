@@ -4,7 +4,7 @@ use super::{
     bundle::{self, Received},
     chain::{self, Hop},
     connection::Connection,
-    transfer,
+    transfer::{self, Afterwards},
 };
 use crate::{
     Code, Error, Expect, Result, Sha256,
@@ -76,10 +76,17 @@ impl Fetch<'_> {
         let progress = self.writer.progress();
         let deltas = if hops.len() == 1 { "a delta".into() } else { format!("{} deltas", hops.len()) };
         progress.say(&format!("Fetching {} as {deltas} from {}", self.bundle.label(), base.record.manifest.label()));
-        match self.follow(&base, &hops) {
+        let made = self.follow(&base, &hops);
+        // A chain needs room for two artifacts, and the bundle for one.
+        let is_final =
+            |error: &Error| error.code() == Code::DownloadCut || (error.code() == Code::DiskFull && hops.len() == 1);
+        if !made.as_ref().is_err_and(|error| error.code() == Code::DownloadCut) {
+            hops.iter().for_each(|hop| self.forget(hop.delta));
+        }
+        match made {
             Ok(made) => Ok(made.map(|(staged, record)| Received::Staged(staged, record.into_record().into()))),
             // The bundle would fare no better, and the next run goes on from where this one was cut.
-            Err(error) if matches!(error.code(), Code::DiskFull | Code::DownloadCut) => Err(error),
+            Err(error) if is_final(&error) => Err(error),
             Err(error) => {
                 progress.say(&format!("Taking the whole bundle, after {error}"));
                 Ok(None)
@@ -95,13 +102,13 @@ impl Fetch<'_> {
                 Some((staged, record)) => delta::Files { manifest: &record.manifest, directory: staged.path() },
                 None => delta::Files { manifest: &base.record.manifest, directory: &base.directory },
             };
-            made = Some(self.read(hop.delta, |reader| self.apply(reader, old, hop.gives))?);
+            made = Some(self.read(hop.delta, Afterwards::Keep, |reader| self.apply(reader, old, hop.gives))?);
         }
         Ok(made)
     }
 
     fn apply(&self, delta: &mut dyn Read, old: delta::Files, gives: &Bundle) -> Result<(Staged, Vouched)> {
-        let (mut reader, manifest) = delta::Reader::open(delta)?;
+        let (mut reader, manifest) = delta::Reader::open(delta, old)?;
         let voucher = Voucher { manifest_sha256: Some(gives.manifest_sha256), ..self.expect.voucher.clone() };
         let record = Vouched::from_bytes(&manifest, [Ok(gives.signature.clone().into_bytes())].into_iter(), &voucher)?;
         if gives.manifest_sha256 == self.bundle.manifest_sha256 {
@@ -109,7 +116,7 @@ impl Fetch<'_> {
         }
         let staged = Staged::new(self.writer.scratch()?)?;
         for file in &record.manifest.files {
-            let content = reader.next_file(file.size, old)?;
+            let content = reader.next_file(file.size)?;
             file.check_hashed(staged.write(&file.path, content, file.size, file.executable)?)?;
         }
         staged.write_small(MANIFEST, &manifest)?;
@@ -129,16 +136,30 @@ impl Fetch<'_> {
         };
         let by_digest =
             Expect { voucher: Voucher::default(), ..self.expect.clone() }.manifest_sha256(self.bundle.manifest_sha256);
-        self.read(&self.bundle.file, |reader| bundle::receive(self.writer, reader, &by_digest, signatures_for))
+        self.read(&self.bundle.file, Afterwards::Remove, |reader| {
+            bundle::receive(self.writer, reader, &by_digest, signatures_for)
+        })
+    }
+
+    fn forget(&self, name: &str) {
+        let Connection { location, mirrors, published, .. } = self.connection;
+        for (address, _) in mirrors.iter().chain([location]).flat_map(|location| published.file(location, name)) {
+            transfer::forget(self.writer, &address);
+        }
     }
 
     /// From the first address that gives it. It reads no more than the signed metadata says that the file has.
-    fn read<T>(&self, name: &str, mut consume: impl FnMut(&mut dyn Read) -> Result<T>) -> Result<T> {
+    fn read<T>(
+        &self,
+        name: &str,
+        afterwards: Afterwards,
+        mut consume: impl FnMut(&mut dyn Read) -> Result<T>,
+    ) -> Result<T> {
         let Connection { location, mirrors, published, .. } = self.connection;
         let excess = || Error::new(Code::LimitExceeded, "it is longer than the repository's metadata says");
         let mut read_at = |location: &Location| {
             let (address, length) = published.file(location, name)?;
-            transfer::read(self.writer, &address, location.token()?, location.offline, |body| {
+            transfer::read(self.writer, &address, location.token()?, location.offline, afterwards, |body| {
                 let inner = download::as_uploaded(body, length)?;
                 consume(&mut Metered { inner, allowance: &Cell::new(length), excess })
             })

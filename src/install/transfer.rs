@@ -21,12 +21,29 @@ use std::{
     path::PathBuf,
 };
 
+/// What becomes of a download that has been read to its end.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Afterwards {
+    Remove,
+    /// It is one of several, and a later run may need it again. The caller [forgets](forget) it.
+    Keep,
+}
+
+pub(super) fn forget(writer: &Writer, location: &str) {
+    if download::is_remote(location)
+        && let Ok(Some(partial)) = Partial::take(writer, location)
+    {
+        _ = fs_err::remove_file(&partial.path);
+    }
+}
+
 /// Gives `consume` the whole content, perhaps more than once.
 pub(super) fn read<T>(
     writer: &Writer,
     location: &str,
     token: Option<Token>,
     offline: bool,
+    afterwards: Afterwards,
     mut consume: impl FnMut(&mut dyn Read) -> Result<T>,
 ) -> Result<T> {
     let progress = writer.progress();
@@ -51,7 +68,10 @@ pub(super) fn read<T>(
         // What was left may have been damaged, or of another version.
         Ok(None) | Err(_) => download::again_if_changed(|| consume(&mut partial.begin(open()?)?)),
     };
-    let serves_next_run = outcome.as_ref().is_err_and(is_worth_resuming) && !partial.is_empty();
+    let serves_next_run = match &outcome {
+        Ok(_) => afterwards == Afterwards::Keep,
+        Err(error) => is_worth_resuming(error) && !partial.is_empty(),
+    };
     if !serves_next_run {
         _ = fs_err::remove_file(&partial.path);
     }

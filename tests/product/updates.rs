@@ -191,6 +191,15 @@ fn a_host_that_is_behind_follows_a_chain_of_deltas() {
 }
 
 #[test]
+fn a_damaged_release_does_not_hold_up_the_next() {
+    let world = world_following();
+    world.sh("for bundle in www/targets/*.zst; do echo damage > \"$bundle\"; done");
+    export_revision(&world, "2", "release");
+    assert_has(&world.stderr("repo publish www 2.tar.zst --sign release.key"), "get no delta");
+    assert_eq!(world.ok("update")["release"], 2);
+}
+
+#[test]
 fn a_new_channel_gets_deltas_and_older_hosts_are_offered_none() {
     let world = world_following();
     publish_revision(&world, "2", "--channel canary");

@@ -5,10 +5,11 @@ use std::{io, ops::Range};
 
 /// Of a whole file. It bounds a reader's memory.
 pub(super) const MAX_COPIES: usize = 3 << 20;
+const MAX_COPIES_OF_A_BLOCK: usize = BLOCK_BYTES / 8;
 /// Of this many earlier copies, a later one can continue either the shift or the end.
 const REMEMBERED: usize = 16;
 /// A jump below this stays in the same neighbourhood of the base.
-const NEAR: u64 = 4096;
+const SAME_AREA: u64 = 4096;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(super) struct Copied {
@@ -48,7 +49,7 @@ pub(super) fn gaps_between(copies: &[Copied], block_size: usize) -> impl Iterato
 pub(super) fn of_one_block(parts: &[Vec<u8>; 3], block_size: usize, position: &mut u64) -> io::Result<Vec<Copied>> {
     let [mut jumps, mut lengths, mut new_lengths] = parts.each_ref().map(|part| &part[..]);
     let (mut copies, mut made) = (Vec::new(), 0);
-    while !jumps.is_empty() && copies.len() < MAX_COPIES {
+    while !jumps.is_empty() && copies.len() < MAX_COPIES_OF_A_BLOCK {
         *position = position.wrapping_add_signed(take_signed(&mut jumps)?);
         let length = take_number(&mut lengths)?;
         if length > 0 {
@@ -79,7 +80,7 @@ impl Cursors {
     }
 
     fn note(&mut self, choice: usize, jump: i64, end: Cursor) {
-        let replaced = if jump.unsigned_abs() < NEAR { choice / 2 % REMEMBERED } else { REMEMBERED - 1 };
+        let replaced = if jump.unsigned_abs() < SAME_AREA { choice / 2 % REMEMBERED } else { REMEMBERED - 1 };
         self.0[..=replaced].rotate_right(1);
         self.0[0] = end;
     }
@@ -119,7 +120,7 @@ pub(super) fn write_all(blocks: &[Vec<Copied>]) -> [Vec<u8>; 5] {
 pub(super) fn read_all(parts: &[Vec<u8>; 5], size: u64) -> io::Result<Vec<Vec<Copied>>> {
     let [mut counts, mut gaps, mut choices, mut jumps, mut lengths] = parts.each_ref().map(|part| &part[..]);
     let mut cursors = Cursors::default();
-    let mut allowance = MAX_COPIES;
+    let mut allowance = MAX_COPIES.min(size as usize);
     let mut blocks = Vec::new();
     for start in (0..size).step_by(BLOCK_BYTES) {
         let count = take_small(&mut counts)? as usize;

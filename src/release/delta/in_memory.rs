@@ -2,7 +2,7 @@
 
 use super::{
     compare::{compare, compare_as},
-    content::Content,
+    maker::FileMaker,
     plan::Plan,
     predict::layout::Layout,
 };
@@ -29,5 +29,5 @@ pub(crate) fn applied(old: &[u8], mut delta: &[u8], size: usize, has_plans: bool
     base.write_all(old)?;
     let plan = if has_plans { Plan::read(&mut delta, size as u64)? } else { None };
     let mut new = Vec::new();
-    Content::new(delta, Some(base), plan, size as u64).read_to_end(&mut new).map(|_| new)
+    FileMaker::new(delta, Some(base), plan, size as u64).read_to_end(&mut new).map(|_| new)
 }

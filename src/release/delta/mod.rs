@@ -6,11 +6,11 @@
 
 mod base;
 mod compare;
-mod content;
 mod copies;
 mod corrections;
 #[cfg(any(fuzzing, test))]
 pub(crate) mod in_memory;
+mod maker;
 mod matcher;
 mod numbers;
 mod plan;

@@ -96,28 +96,35 @@ pub(super) fn vote(plan: &Plan, files: &[Vec<u8>; 2]) -> Vec<Move> {
     };
     let mut votes: Vec<(u32, u32)> = (0..plan.copies.len()).into_par_iter().flat_map_iter(votes_of).collect();
     votes.par_sort_unstable();
-    let mut exceptions = Vec::new();
-    // The targets so far that agree on one shift, from the first to the last that gains by it, and the references that gain.
-    let mut run: Option<(Move, usize)> = None;
+    let mut runs: Vec<Run> = Vec::new();
+    let mut is_in_a_run = false;
     for of_target in votes.chunk_by(|one, next| one.0 == next.0) {
-        let (target, own) = (of_target[0].0, plan.prediction.moves.shift_at(of_target[0].0));
-        let count_of = |shift| of_target.iter().filter(|vote| vote.1 == shift).count();
+        let target = of_target[0].0;
+        let last_shift = runs.last().filter(|_| is_in_a_run).map(|run| run.moved.shift);
         let by_shift = of_target.chunk_by(|one, next| one.1 == next.1);
-        let majority = by_shift.max_by_key(|votes| (votes.len(), run.is_some_and(|(run, _)| run.shift == votes[0].1)));
-        let shift = majority.map_or(own, |votes| votes[0].1);
-        let gain = count_of(shift) - count_of(own);
-        exceptions.extend(
-            run.take_if(|(run, _)| run.shift != shift).filter(|(_, gain)| *gain >= LEAST_GAIN).map(|(run, _)| run),
-        );
-        if gain > 0 {
-            let (run, total) = run.get_or_insert((Move { start: target, length: 0, shift }, 0));
-            run.length = (target - run.start).saturating_add(1);
-            *total += gain;
+        let Some(majority) = by_shift.max_by_key(|votes| (votes.len(), Some(votes[0].1) == last_shift)) else {
+            continue;
+        };
+        let (shift, own) = (majority[0].1, plan.prediction.moves.shift_at(target));
+        let gain = majority.len() - of_target.iter().filter(|vote| vote.1 == own).count();
+        is_in_a_run = Some(shift) == last_shift;
+        if gain > 0 && !is_in_a_run {
+            runs.push(Run { moved: Move { start: target, length: 0, shift }, gain: 0 });
+            is_in_a_run = true;
+        }
+        if let Some(run) = runs.last_mut().filter(|_| gain > 0) {
+            run.moved.length = (target - run.moved.start).saturating_add(1);
+            run.gain += gain;
         }
     }
-    exceptions.extend(run.filter(|(_, gain)| *gain >= LEAST_GAIN).map(|(run, _)| run));
-    exceptions.truncate(MAX_EXCEPTIONS);
-    exceptions
+    runs.into_iter().filter(|run| run.gain >= LEAST_GAIN).map(|run| run.moved).take(MAX_EXCEPTIONS).collect()
+}
+
+/// Targets in a row that agree on one shift, from the first to the last that gains by it.
+struct Run {
+    moved: Move,
+    /// How many more references it gets right.
+    gain: usize,
 }
 
 /// The parts of the block with that number.

@@ -6,7 +6,7 @@ use super::{
     numbers::{put_number, put_part},
 };
 use crate::{
-    Result,
+    Result, Sha256,
     base::progress::Progress,
     release::pack::Effort,
     verifier::manifest::{FileRecord, Manifest},
@@ -15,7 +15,10 @@ use liblzma::{
     stream::{Check, Filters, LzmaOptions, MtStreamBuilder},
     write::XzEncoder,
 };
-use std::io::{self, Read, Write};
+use std::{
+    collections::HashMap,
+    io::{self, Read, Write},
+};
 
 /// Each thread compresses this much at a time.
 const XZ_BLOCK_BYTES: u32 = 4 << 20;
@@ -34,10 +37,11 @@ pub(crate) fn write(
     let mut out = compressing(out, effort)?;
     out.write_all(FIRST_LINE)?;
     put_part(&mut out, manifest)?;
+    let bases = Bases::of(old.manifest);
     for file in &new.manifest.files {
         progress.activity(&format!("comparing {}", file.path));
         let can_compare = |base: &FileRecord| base.size > 0 && base.size.max(file.size) <= MAX_COMPARED_BYTES;
-        let base = base_for(file, old.manifest).filter(|base| base.sha256 == file.sha256 || can_compare(base));
+        let base = bases.best_for(file).filter(|base| base.sha256 == file.sha256 || can_compare(base));
         put_part(&mut out, base.map_or("", |base| &base.path).as_bytes())?;
         let path = new.directory.join(&file.path);
         match base {
@@ -64,14 +68,31 @@ fn compressing<W: Write>(out: W, effort: Effort) -> io::Result<XzEncoder<W>> {
     Ok(XzEncoder::new_stream(out, builder.encoder()?))
 }
 
-/// The same content, else the same place, else the same name but for its digits, as a library's version makes it.
-fn base_for<'a>(file: &FileRecord, old: &'a Manifest) -> Option<&'a FileRecord> {
-    let letters =
-        |file: &FileRecord| file.path.rsplit('/').next().unwrap_or_default().replace(|c: char| c.is_ascii_digit(), "");
-    let find = |fits: &dyn Fn(&FileRecord) -> bool| old.files.iter().find(|base| fits(base));
-    find(&|base| base.sha256 == file.sha256)
-        .or_else(|| find(&|base| base.path == file.path))
-        .or_else(|| find(&|base| letters(base) == letters(file)))
+/// The old files, by what a new one can have in common with them.
+struct Bases<'a> {
+    by_content: HashMap<Sha256, &'a FileRecord>,
+    by_path: HashMap<&'a str, &'a FileRecord>,
+    by_letters: HashMap<String, &'a FileRecord>,
+}
+
+/// A file's name but for its digits, which a library's version changes.
+fn letters(file: &FileRecord) -> String {
+    file.path.rsplit('/').next().unwrap_or_default().replace(|c: char| c.is_ascii_digit(), "")
+}
+
+impl<'a> Bases<'a> {
+    fn of(old: &'a Manifest) -> Self {
+        Self {
+            by_content: old.files.iter().map(|file| (file.sha256, file)).collect(),
+            by_path: old.files.iter().map(|file| (file.path.as_str(), file)).collect(),
+            by_letters: old.files.iter().map(|file| (letters(file), file)).collect(),
+        }
+    }
+
+    fn best_for(&self, file: &FileRecord) -> Option<&'a FileRecord> {
+        let same = self.by_content.get(&file.sha256).or_else(|| self.by_path.get(file.path.as_str()));
+        same.or_else(|| self.by_letters.get(&letters(file))).copied()
+    }
 }
 
 /// No plan, and one copy in each block.

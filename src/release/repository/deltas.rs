@@ -31,7 +31,12 @@ pub(super) fn add(publisher: &Publisher, edit: &mut Edit, number: u64, channel: 
                 continue;
             }
             publisher.say(&format!("Making a delta from release {base_number} for {}", bundle.target));
-            let Some(target) = make(publisher, edit, &base, bundle, &mut new)? else { continue };
+            // A release may be the fix for whatever has happened to the one before it.
+            let made = make(publisher, edit, &base, bundle, &mut new).unwrap_or_else(|error| {
+                publisher.warn([format!("hosts on release {base_number} get no delta: {error}")]);
+                None
+            });
+            let Some(target) = made else { continue };
             let name: Name = format!("release-{number}-{}-from-{base_number}.delta", bundle.target).parse()?;
             edit.files.insert(name.to_string(), target);
             bundle.deltas.insert(base.manifest_sha256, name);
@@ -89,9 +94,9 @@ fn make(
             if file.metadata()?.len() > worthwhile {
                 return Ok(false);
             }
-            let (mut reader, _) = delta::Reader::open(file)?;
+            let (mut reader, _) = delta::Reader::open(file, old.files())?;
             for file in &new.files().manifest.files {
-                let content = reader.next_file(file.size, old.files())?;
+                let content = reader.next_file(file.size)?;
                 file.check_hashed(digest::copy_hashing(content, file.size, |_| Ok(()))?)?;
             }
             Ok(true)

@@ -1,7 +1,7 @@
 //! Finds the copies that make a file most cheaply. A copy may have wrong bytes, which corrections mend.
 //!
-//! Exact matches from an [index] each propose a shift between the two files. A [path] through those then takes, for each
-//! byte, one of the shifts or none.
+//! Exact matches from an [index] each propose a lag between the two files. A [path] through those then takes, for each
+//! byte, one of the lags or none.
 
 mod index;
 mod path;

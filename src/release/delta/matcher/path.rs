@@ -1,5 +1,5 @@
-//! Chooses among proposals as Viterbi's algorithm does: for each shift that is in the running, it keeps the cheapest way to
-//! make the block so far that ends with that shift. Costs are rough counts of half bits after compression.
+//! Chooses among proposals as Viterbi's algorithm does: for each lag that is in the running, it keeps the cheapest way to
+//! make the block so far that ends with that lag. Costs are rough counts of half bits after compression.
 
 use super::proposals::Proposal;
 use crate::release::delta::{copies::Copied, corrections::common_length};
@@ -15,18 +15,18 @@ const JUMP: u32 = 14;
 const HOPELESS: u32 = 120;
 const UNREACHED: u32 = u32::MAX / 2;
 
-/// After shorter copies, a way often returns to the shift that it had before.
+/// After shorter copies, a way often returns to the lag that it had before.
 const LONG_COPY: u32 = 64;
 const MAX_RIVALS: usize = 16;
 /// An exact run of this length is crossed in one step.
 const LONG_RUN: usize = 24;
 const NO_STRETCH: u32 = u32::MAX;
 
-/// A stretch that is copied with one shift, or is new. It ends where the next on its way starts.
+/// A stretch that is copied with one lag, or is new. It ends where the next on its way starts.
 #[derive(Clone, Copy)]
 struct Stretch {
     start: u32,
-    shift: Option<i32>,
+    lag: Option<i32>,
     before: u32,
 }
 
@@ -36,7 +36,7 @@ struct Way {
     last: Stretch,
     /// Where `last` is kept, once another way has branched from it.
     kept: u32,
-    /// The shifts of its last copy and of its last long one before `last`, and where that one ended.
+    /// The lags of its last copy and of its last long one before `last`, and where that one ended.
     recent: [i32; 2],
     long_end: u32,
     /// It stays in the running at least up to here.
@@ -52,31 +52,31 @@ impl Way {
             kept.push(self.last);
         }
         let (recent, long_end) = self.recent_at(at);
-        let last = Stretch { start: at, shift: rival.last.shift, before: self.kept };
+        let last = Stretch { start: at, lag: rival.last.lag, before: self.kept };
         *rival = Way { cost, last, kept: NO_STRETCH, recent, long_end, until: rival.until, was_wrong: false };
     }
 
     #[inline]
     fn recent_at(&self, at: u32) -> ([i32; 2], u32) {
-        match self.last.shift {
-            Some(shift) if at - self.last.start >= LONG_COPY => ([shift; 2], at),
-            Some(shift) => ([shift, self.recent[1]], self.long_end),
+        match self.last.lag {
+            Some(lag) if at - self.last.start >= LONG_COPY => ([lag; 2], at),
+            Some(lag) => ([lag, self.recent[1]], self.long_end),
             None => (self.recent, self.long_end),
         }
     }
 
     #[inline]
-    fn cost_of_going_on_with(&self, shift: i32, at: u32) -> u32 {
+    fn cost_of_going_on_with(&self, lag: i32, at: u32) -> u32 {
         let ([last, long], long_end) = self.recent_at(at);
         let after_an_insertion = long.wrapping_sub((at - long_end) as i32);
-        let jump = shift.abs_diff(last).min(shift.abs_diff(long)).min(shift.abs_diff(after_an_insertion));
+        let jump = lag.abs_diff(last).min(lag.abs_diff(long)).min(lag.abs_diff(after_an_insertion));
         self.cost + COPY + if jump == 0 { 0 } else { JUMP + 2 * jump.ilog2() }
     }
 }
 
 pub(super) fn cheapest(base: &[u8], block: &[u8], proposals: &[Proposal]) -> Vec<Copied> {
     let mut kept = Vec::new();
-    let first = Stretch { start: 0, shift: None, before: NO_STRETCH };
+    let first = Stretch { start: 0, lag: None, before: NO_STRETCH };
     // The first is the way that ends with new bytes.
     let mut ways = vec![Way {
         cost: 0,
@@ -88,7 +88,7 @@ pub(super) fn cheapest(base: &[u8], block: &[u8], proposals: &[Proposal]) -> Vec
         was_wrong: false,
     }];
     let mut proposals = proposals.iter().peekable();
-    let source = |shift: i32, at: usize| base.get(at.wrapping_add_signed(shift as isize)..).unwrap_or_default();
+    let source = |lag: i32, at: usize| base.get(at.wrapping_add_signed(lag as isize)..).unwrap_or_default();
     let (mut at, mut best) = (0, 0);
     while at < block.len() {
         while let Some(proposal) = proposals.next_if(|proposal| proposal.start as usize <= at) {
@@ -98,13 +98,13 @@ pub(super) fn cheapest(base: &[u8], block: &[u8], proposals: &[Proposal]) -> Vec
         }
         let run = ways[best]
             .last
-            .shift
+            .lag
             .filter(|_| !ways[best].was_wrong)
-            .map_or(0, |shift| common_length(&block[at..], source(shift, at)));
+            .map_or(0, |lag| common_length(&block[at..], source(lag, at)));
         if run >= LONG_RUN {
-            let (made, own) = (&block[at..at + run], ways[best].last.shift);
-            for way in ways.iter_mut().filter(|way| way.cost < UNREACHED && way.last.shift != own) {
-                if way.last.shift.is_none_or(|shift| !source(shift, at).starts_with(made)) {
+            let (made, own) = (&block[at..at + run], ways[best].last.lag);
+            for way in ways.iter_mut().filter(|way| way.cost < UNREACHED && way.last.lag != own) {
+                if way.last.lag.is_none_or(|lag| !source(lag, at).starts_with(made)) {
                     way.cost = UNREACHED;
                 }
             }
@@ -113,7 +113,7 @@ pub(super) fn cheapest(base: &[u8], block: &[u8], proposals: &[Proposal]) -> Vec
         }
         let mut leader = ways[best];
         for way in &mut ways {
-            let Some(shift) = way.last.shift else {
+            let Some(lag) = way.last.lag else {
                 let cost = leader.cost + NEW_STRETCH;
                 if cost < way.cost {
                     leader.branch(at as u32, way, cost, &mut kept);
@@ -121,10 +121,10 @@ pub(super) fn cheapest(base: &[u8], block: &[u8], proposals: &[Proposal]) -> Vec
                 way.cost += NEW_BYTE;
                 continue;
             };
-            match source(shift, at).first() {
+            match source(lag, at).first() {
                 Some(byte) if *byte == block[at] => {
                     if leader.cost + COPY < way.cost {
-                        let cost = leader.cost_of_going_on_with(shift, at as u32);
+                        let cost = leader.cost_of_going_on_with(lag, at as u32);
                         if cost < way.cost {
                             leader.branch(at as u32, way, cost, &mut kept);
                         }
@@ -148,11 +148,11 @@ pub(super) fn cheapest(base: &[u8], block: &[u8], proposals: &[Proposal]) -> Vec
 }
 
 fn admit(ways: &mut Vec<Way>, proposal: &Proposal, best: usize) {
-    if let Some(way) = ways.iter_mut().find(|way| way.last.shift == Some(proposal.shift)) {
+    if let Some(way) = ways.iter_mut().find(|way| way.last.lag == Some(proposal.lag)) {
         way.until = way.until.max(proposal.end);
         return;
     }
-    let last = Stretch { shift: Some(proposal.shift), ..ways[0].last };
+    let last = Stretch { lag: Some(proposal.lag), ..ways[0].last };
     let way = Way { cost: UNREACHED, last, until: proposal.end, ..ways[0] };
     if ways.len() <= MAX_RIVALS {
         return ways.push(way);
@@ -166,9 +166,9 @@ fn admit(ways: &mut Vec<Way>, proposal: &Proposal, best: usize) {
 fn copies_on(last: Stretch, kept: &[Stretch], mut end: u32) -> Vec<Copied> {
     let mut copies = Vec::new();
     for stretch in std::iter::successors(Some(last), |stretch| kept.get(stretch.before as usize).copied()) {
-        if let Some(shift) = stretch.shift {
+        if let Some(lag) = stretch.lag {
             copies.push(Copied {
-                from: stretch.start.wrapping_add_signed(shift).into(),
+                from: stretch.start.wrapping_add_signed(lag).into(),
                 to: stretch.start,
                 length: end - stretch.start,
             });

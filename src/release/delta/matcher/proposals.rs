@@ -6,13 +6,13 @@ use super::{
 };
 use crate::release::delta::corrections::common_length;
 
-/// A shift that is worth trying from `start` on. It matches exactly up to `end`.
+/// A lag that is worth trying from `start` on. It matches exactly up to `end`.
 #[derive(Clone, Copy)]
 pub(super) struct Proposal {
     pub(super) start: u32,
     pub(super) end: u32,
     /// What to add to a place in the block to get one in the base.
-    pub(super) shift: i32,
+    pub(super) lag: i32,
 }
 
 const LOCAL_WINDOW: usize = 8;
@@ -24,11 +24,11 @@ struct Search<'a> {
     base: &'a [u8],
     block: &'a [u8],
     proposals: Vec<Proposal>,
-    /// The latest for each of some shifts.
+    /// The latest for each of some lags.
     known: [Option<Proposal>; 1024],
     /// How far any of them reaches.
     horizon: usize,
-    /// The shift of the last long match. A changed function goes on near there.
+    /// The lag of the last long match. A changed function goes on near there.
     home: i32,
     local: Vec<u32>,
     locally_indexed: std::ops::Range<usize>,
@@ -60,8 +60,12 @@ pub(super) fn gather(index: &Index, block: &[u8], offset: usize, grain: Grain) -
                     search.consider(at, near, LOCAL_WINDOW);
                 }
             }
-            for place in candidates.iter().map(|places| places[number]).filter(|place| *place != NOWHERE) {
-                search.consider(at, place as usize, shortest);
+            for places in &candidates {
+                // In a run of one byte, each window finds the same place.
+                let is_as_before = number > 0 && places[number] == places[number - 1];
+                if places[number] != NOWHERE && !is_as_before {
+                    search.consider(at, places[number] as usize, shortest);
+                }
             }
         }
         // A new match gets one more batch, in which a better one can turn up.
@@ -78,9 +82,9 @@ pub(super) fn gather(index: &Index, block: &[u8], offset: usize, grain: Grain) -
 impl Search<'_> {
     #[inline]
     fn consider(&mut self, at: usize, place: usize, shortest: usize) {
-        let shift = place.wrapping_sub(at) as i32;
-        let known = &mut self.known[((shift as u32).wrapping_mul(0x9e37_79b1) >> 22) as usize];
-        let earlier = known.filter(|known| known.shift == shift);
+        let lag = place.wrapping_sub(at) as i32;
+        let known = &mut self.known[((lag as u32).wrapping_mul(0x9e37_79b1) >> 22) as usize];
+        let earlier = known.filter(|known| known.lag == lag);
         if earlier.is_some_and(|earlier| at < earlier.end as usize) || place >= self.base.len() {
             return;
         }
@@ -90,13 +94,13 @@ impl Search<'_> {
         }
         let floor = earlier.map_or(0, |earlier| earlier.end as usize);
         let start = at - likeness_before(&self.block[floor..at], &self.base[..place]);
-        let proposal = Proposal { start: start as u32, end: end as u32, shift };
+        let proposal = Proposal { start: start as u32, end: end as u32, lag };
         *known = Some(proposal);
         self.proposals.push(proposal);
         if end > self.horizon {
             self.horizon = end;
             if end - start >= LONG_MATCH {
-                self.home = shift;
+                self.home = lag;
             }
         }
     }

@@ -6,8 +6,6 @@ use std::{collections::BinaryHeap, io, ops::Range};
 
 /// It bounds a reader's memory.
 pub(crate) const MAX_EXCEPTIONS: usize = 1 << 20;
-/// The index has an entry for each 512 addresses.
-const STEP_BITS: u32 = 9;
 
 /// A stretch of addresses that have all moved by the same amount.
 #[derive(Clone, Copy, Debug, Default)]
@@ -19,15 +17,17 @@ pub(crate) struct Move {
 
 /// From `start` on, until the next one.
 #[derive(Clone, Copy)]
-struct Step {
+struct ShiftFrom {
     start: u32,
     shift: u32,
 }
 
 pub(crate) struct Moves {
     /// In order, and the first starts at 0.
-    steps: Vec<Step>,
+    steps: Vec<ShiftFrom>,
+    /// For each so many addresses, the step that holds at the first. It has a few entries for each step.
     index: Vec<u32>,
+    index_bits: u32,
 }
 
 impl Move {
@@ -51,7 +51,7 @@ impl Moves {
             .flat_map(|(block, copies)| copies.iter().map(move |copy| Move::of(copy, block, layouts)))
             .collect();
         moves.sort_unstable_by_key(|it| it.start);
-        let mut steps = vec![Step { start: 0, shift: 0 }];
+        let mut steps = vec![ShiftFrom { start: 0, shift: 0 }];
         let mut begun = BinaryHeap::new();
         let mut moves = moves.into_iter().peekable();
         let mut at = 0;
@@ -71,13 +71,14 @@ impl Moves {
         }
     }
 
-    fn indexed(steps: Vec<Step>) -> Self {
+    fn indexed(steps: Vec<ShiftFrom>) -> Self {
+        let index_bits = (steps[steps.len() - 1].start / steps.len() as u32).max(2).ilog2();
         let mut index = Vec::new();
         for (number, next) in steps[1..].iter().enumerate() {
-            index.resize(next.start.div_ceil(1 << STEP_BITS) as usize, number as u32);
+            index.resize(next.start.div_ceil(1 << index_bits) as usize, number as u32);
         }
         index.push(steps.len() as u32 - 1);
-        Self { steps, index }
+        Self { steps, index, index_bits }
     }
 
     /// `exceptions` are in order, and do not overlap.
@@ -100,7 +101,7 @@ impl Moves {
     #[inline]
     pub(crate) fn shift_at(&self, address: u32) -> u32 {
         let entry = |number: u32| self.index[(number as usize).min(self.index.len() - 1)] as usize;
-        let nearby = &self.steps[entry(address >> STEP_BITS)..=entry((address >> STEP_BITS) + 1)];
+        let nearby = &self.steps[entry(address >> self.index_bits)..=entry((address >> self.index_bits) + 1)];
         nearby[nearby.partition_point(|step| step.start <= address) - 1].shift
     }
 
@@ -142,9 +143,9 @@ impl Moves {
     }
 }
 
-fn add_step(steps: &mut Vec<Step>, start: u32, shift: u32) {
+fn add_step(steps: &mut Vec<ShiftFrom>, start: u32, shift: u32) {
     steps.pop_if(|last| last.start == start);
     if steps.last().is_none_or(|last| last.shift != shift) {
-        steps.push(Step { start, shift });
+        steps.push(ShiftFrom { start, shift });
     }
 }

@@ -26,7 +26,7 @@ use std::{
 
 const BLOCKS_AT_ONCE: usize = 3;
 
-pub(super) struct Content<S> {
+pub(super) struct FileMaker<S> {
     stream: S,
     shared: Arc<Shared>,
     /// Where in the base the last copy ended, if blocks list their own.
@@ -52,7 +52,7 @@ struct Block {
     misses: [Vec<u8>; 4],
 }
 
-impl<S: Read> Content<S> {
+impl<S: Read> FileMaker<S> {
     pub(super) fn new(stream: S, base: Option<File>, plan: Option<Plan>, size: u64) -> Self {
         let shared = Arc::new(Shared { base, plan, size });
         Self {
@@ -121,7 +121,7 @@ impl<S: Read> Content<S> {
     }
 }
 
-impl<S: Read> Read for Content<S> {
+impl<S: Read> Read for FileMaker<S> {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
         if (self.done as u64) < self.shared.size && self.made.position() == self.made.get_ref().len() as u64 {
             self.refill().map_err(super::as_damage)?;
