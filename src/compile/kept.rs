@@ -149,6 +149,15 @@ impl Kept {
         Ok(index)
     }
 
+    /// Whether one of the files that were taken in for `package` has `text`.
+    pub(super) fn mentions(&self, package: &Package, text: &str) -> bool {
+        package.outputs.values().any(|output| {
+            let Output::File { digest, .. } = output else { return false };
+            let content = std::fs::read(self.directory.join(digest.to_string()));
+            content.map_or(true, |content| memchr::memmem::find(&content, text.as_bytes()).is_some())
+        })
+    }
+
     /// Replaces what was kept.
     pub(super) fn write(&self, index: Index) -> Result<()> {
         let mut wanted = HashSet::from([BUILD_INDEX.to_owned()]);

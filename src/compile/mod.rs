@@ -167,6 +167,7 @@ impl Maker<'_> {
         cargo.args(executables.iter().flat_map(|executable| ["--bin", &executable.name]));
         cargo.envs(self.sccache.iter().flat_map(|sccache| sccache.variables.clone()));
         pass_digests(digests, &mut cargo);
+        self.work.digests = digests.iter().map(|(_, sha256)| *sha256).collect();
         run::compile(self.shop, &cargo, self.reach, reuse::watch(self.shop)?, &mut self.work)?;
         for executable in executables {
             let output = self.output_of(executable)?;

@@ -185,6 +185,10 @@ impl<'a> Reuse<'a> {
         }
         for (name, package) in &mut index {
             match accounts.remove(name) {
+                // It has copied all of its variables.
+                Some(_) if work.digests.iter().any(|digest| kept.mentions(package, &digest.to_string())) => {
+                    package.refuse("its output has the digest of a `sha256_variable`".into())
+                }
                 Some(Ok(premises)) => package.premises.extend(premises),
                 Some(Err(obstacle)) => package.refuse(obstacle),
                 None if package.premises.is_empty() => package.refuse("it was not seen at work".into()),

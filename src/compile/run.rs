@@ -34,6 +34,8 @@ pub(super) struct Work {
     pub(super) units: Units,
     pub(super) compiled: BTreeSet<String>,
     pub(super) with_build_script: BTreeSet<String>,
+    /// The digests that cargo was given in variables.
+    pub(super) digests: Vec<crate::Sha256>,
     /// One for each run, which is `None` where that could not be traced.
     pub(super) reports: Vec<Option<Report>>,
 }

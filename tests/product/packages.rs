@@ -39,7 +39,9 @@ fn the_digest_that_is_compiled_in_is_that_of_the_finished_helper() {
 
 #[test]
 fn a_new_helper_outdates_outside_packages_only_if_one_names_its_variable() {
-    for (shell, is_reused) in [("echo word", true), ("echo $HELPER_SHA256", false)] {
+    for (shell, is_reused) in
+        [("echo word", true), ("echo $HELPER_SHA256", false), ("env | grep ^HELP | cut -d= -f2", false)]
+    {
         let world = World::new();
         let _mirror = crate::reuse::with_outside_script(&world, shell);
         let pin = with_helper(&world, "[dependencies]\nwords = \"1\"\n");

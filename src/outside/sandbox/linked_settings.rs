@@ -9,7 +9,7 @@ use std::{
 /// Enough for `share/TOOL/bin/LINK`. Going deeper takes seconds.
 const DEPTH: usize = 3;
 const MAX_FILE_BYTES: u64 = 1 << 20;
-const SIGNS_OF_A_SECRET: [&str; 7] = ["auth", "credential", "login", "passw", "secret", "token", "_key"];
+const SIGNS_OF_A_SECRET: [&str; 8] = ["auth", "credential", "login", "passw", "pwd", "secret", "token", "_key"];
 /// systemd links to it. It holds the machine's variables, which builds don't get.
 const VARIABLES: &str = "/etc/environment";
 
@@ -39,11 +39,17 @@ fn is_harmless(file: &Path) -> bool {
     let is_small = file.metadata().is_ok_and(|found| found.len() <= MAX_FILE_BYTES);
     // What is no text could be a key store.
     let Some(text) = is_small.then(|| std::fs::read_to_string(file).ok()).flatten() else { return false };
-    !text.to_lowercase().lines().filter(|line| !line.trim_start().starts_with('#')).any(is_suspect)
+    // A comment may be prose, or a setting that was once in use.
+    !text
+        .to_lowercase()
+        .lines()
+        .filter(|line| !line.trim_start().starts_with('#') || line.contains('='))
+        .any(is_suspect)
 }
 
 fn is_suspect(line: &str) -> bool {
-    let names_a_key = line.split(|letter: char| !letter.is_alphanumeric()).any(|word| word.ends_with("key"));
+    let names_a_key =
+        line.split(|letter: char| !letter.is_alphanumeric()).any(|word| word.ends_with("key") || word == "pass");
     names_a_key || SIGNS_OF_A_SECRET.iter().any(|sign| line.contains(sign)) || redact::urls_in(line) != line
 }
 
