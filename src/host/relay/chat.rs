@@ -1,6 +1,6 @@
 //! What is known of one chat.
 
-use super::desk::Hold;
+use super::desk::Backlog;
 use serde_json::Value;
 
 #[derive(Clone, Debug, Default)]
@@ -60,7 +60,7 @@ pub(super) struct Chat {
     pub(super) has_active_goal: bool,
     pub(super) compaction_failed: bool,
     pub(super) last_ended_turn: Value,
-    pub(super) hold: Option<Hold>,
+    pub(super) hold: Option<Backlog>,
     /// What the SDK last agreed to, and how many proposals it has not answered.
     agreed: Selection,
     open_proposals: usize,

@@ -15,17 +15,17 @@ use serde_json::{Value, json};
 const QUEUE_LIMIT: usize = 64;
 
 #[derive(Debug)]
-pub(super) struct Hold {
+pub(super) struct Backlog {
     /// `None` once it has been stopped.
     message: Option<Request>,
-    step: Step,
+    step: Awaiting,
     /// The id of our request for this step. A reply to any other is late.
     request: Value,
     queue: Vec<Request>,
 }
 
 #[derive(Debug)]
-enum Step {
+enum Awaiting {
     /// For a reply to the host.
     Waiting,
     /// A resume with the chat's turns makes the SDK tell its usage.
@@ -44,9 +44,9 @@ struct Compaction {
     has_item: bool,
 }
 
-impl Hold {
+impl Backlog {
     pub(super) fn is_counting(&self) -> bool {
-        matches!(self.step, Step::Counting)
+        matches!(self.step, Awaiting::Counting)
     }
 
     pub(super) fn into_requests(self) -> impl Iterator<Item = Request> {
@@ -86,12 +86,12 @@ impl Desk<'_> {
                 self.adjust_level(&mut request);
                 return self.send(request);
             }
-            Verdict::Wait => (Step::Waiting, Value::Null),
+            Verdict::Wait => (Awaiting::Waiting, Value::Null),
             Verdict::Load => self.load(),
-            Verdict::Count => (Step::Counting, self.ask("thread/resume", json!({}))),
+            Verdict::Count => (Awaiting::Counting, self.ask("thread/resume", json!({}))),
             Verdict::Trace => {
                 let source = self.chat.source.take();
-                (Step::Tracing, self.ask("thread/read", json!({ "threadId": source })))
+                (Awaiting::Tracing, self.ask("thread/read", json!({ "threadId": source })))
             }
             Verdict::Recover => {
                 self.adjust_level(&mut request);
@@ -99,11 +99,11 @@ impl Desk<'_> {
                 self.wire.log(RelayEvent::Recovering { chat: self.name.into(), model: selection.model.clone() });
                 let id =
                     self.ask("thread/settings/update", json!({ "model": selection.model, "effort": selection.level }));
-                (Step::Selecting(selection), id)
+                (Awaiting::Selecting(selection), id)
             }
         };
         request.course = Course::Held;
-        self.chat.hold = Some(Hold { message: Some(request), step, request: id, queue: Vec::new() });
+        self.chat.hold = Some(Backlog { message: Some(request), step, request: id, queue: Vec::new() });
         Fate::Held
     }
 
@@ -111,8 +111,8 @@ impl Desk<'_> {
         self.wire.ask(self.name, method, params)
     }
 
-    fn load(&mut self) -> (Step, Value) {
-        (Step::Loading, self.ask("thread/goal/get", json!({})))
+    fn load(&mut self) -> (Awaiting, Value) {
+        (Awaiting::Loading, self.ask("thread/goal/get", json!({})))
     }
 
     fn adjust_level(&mut self, request: &mut Request) {
@@ -176,7 +176,7 @@ impl Desk<'_> {
     }
 
     pub(super) fn go_on_if_waiting(&mut self) {
-        if let Some(hold) = self.chat.hold.take_if(|hold| matches!(hold.step, Step::Waiting)) {
+        if let Some(hold) = self.chat.hold.take_if(|hold| matches!(hold.step, Awaiting::Waiting)) {
             self.release(hold.into_requests());
         }
     }
@@ -184,42 +184,42 @@ impl Desk<'_> {
     pub(super) fn on_own_reply(&mut self, reply: &Value) {
         let Some(mut hold) = self.chat.hold.take_if(|hold| hold.request == reply["id"]) else { return };
         match (&hold.step, reply.get("error")) {
-            (Step::Counting, failure) => {
+            (Awaiting::Counting, failure) => {
                 if self.chat.usage == Usage::Unknown {
                     self.chat.usage = if failure.is_some() { Usage::Unknowable } else { Usage::Little };
                 }
                 (hold.step, hold.request) = self.load();
             }
             // Older builds do not say.
-            (Step::Tracing, _) => {
+            (Awaiting::Tracing, _) => {
                 self.chat.writer =
                     self.chat.writer.take().or(reply["result"]["thread"]["model"].as_str().map(Into::into));
                 return self.release(hold.into_requests());
             }
             // A build without goals answers with an error, which serves as well.
-            (Step::Loading | Step::Waiting, _) => {
+            (Awaiting::Loading | Awaiting::Waiting, _) => {
                 self.chat.stage = Stage::Open;
                 self.chat.observe("thread/goal/updated", &reply["result"]);
                 return self.release(hold.into_requests());
             }
             (_, Some(error)) => return self.fail(hold, error["message"].as_str().unwrap_or("the SDK refused")),
-            (Step::Selecting(selection), None) => {
+            (Awaiting::Selecting(selection), None) => {
                 self.chat.agree(selection.clone());
                 if hold.message.is_none() || self.chat.is_busy() {
                     return self.submit(hold);
                 }
                 hold.request = self.ask("thread/compact/start", json!({}));
-                hold.step = Step::Compacting(Compaction::default());
+                hold.step = Awaiting::Compacting(Compaction::default());
             }
             // The empty reply proves nothing.
-            (Step::Compacting(_), None) => {}
+            (Awaiting::Compacting(_), None) => {}
         }
         self.chat.hold = Some(hold);
     }
 
     pub(super) fn on_notification(&mut self, method: &str, params: &Value) {
         self.chat.observe(method, params);
-        let Some(Hold { step: Step::Compacting(compaction), message, .. }) = &mut self.chat.hold else {
+        let Some(Backlog { step: Awaiting::Compacting(compaction), message, .. }) = &mut self.chat.hold else {
             return if method == "turn/completed" {
                 self.go_on_if_waiting()
             };
@@ -262,7 +262,7 @@ impl Desk<'_> {
         let may_have_turn = self.chat.is_busy() || self.chat.stage == Stage::Opening;
         let Some(hold) = &mut self.chat.hold else { return self.send(request) };
         let (own_turn, has_other_turn) = match &hold.step {
-            Step::Compacting(own) => (own.turn.clone().filter(|_| own.has_begun && hold.message.is_some()), false),
+            Awaiting::Compacting(own) => (own.turn.clone().filter(|_| own.has_begun && hold.message.is_some()), false),
             _ => (None, may_have_turn),
         };
         let starts_turn = |request: &mut Request| request.kind().may_start_turn();
@@ -281,7 +281,7 @@ impl Desk<'_> {
         Fate::Answered(json!({ "id": request.id(), "result": {} }))
     }
 
-    fn submit(&mut self, hold: Hold) {
+    fn submit(&mut self, hold: Backlog) {
         if let Some(message) = hold.message {
             let fate = self.send(message);
             self.wire.carry_out(fate);
@@ -289,7 +289,7 @@ impl Desk<'_> {
         self.release(hold.queue);
     }
 
-    fn fail(&mut self, hold: Hold, cause: &str) {
+    fn fail(&mut self, hold: Backlog, cause: &str) {
         if let Some(message) = &hold.message {
             let error = Error::new(Code::RecoveryFailed, format!("the chat could not be compacted: {cause}"));
             let fate = self.wire.refuse(message, &error);

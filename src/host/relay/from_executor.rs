@@ -3,7 +3,7 @@
 use super::{
     Action, Envelope, Relay,
     chat::{Chat, Selection, Stage, Usage},
-    desk::{Hold, stopped},
+    desk::{Backlog, stopped},
     methods::{Kind, Opening},
     wire::{Awaited, Opener},
 };
@@ -39,7 +39,7 @@ impl Relay {
             Ok(Envelope { id: None, method: Some(method) }) => {
                 // Our own resume draws that notice.
                 let is_ours = method == "deprecationNotice"
-                    && self.chats.values().flat_map(|chat| &chat.hold).any(Hold::is_counting);
+                    && self.chats.values().flat_map(|chat| &chat.hold).any(Backlog::is_counting);
                 if !is_ours && !self.hidden.iter().any(|hidden| *hidden == method) {
                     self.wire.actions.push(Action::PassOn);
                 }
@@ -144,7 +144,7 @@ impl Relay {
             Some(Stage::Opening) if self.wire.is_resuming(name) => {}
             Some(Stage::Opening) => {
                 for request in
-                    self.chats.remove(name).and_then(|chat| chat.hold).into_iter().flat_map(Hold::into_requests)
+                    self.chats.remove(name).and_then(|chat| chat.hold).into_iter().flat_map(Backlog::into_requests)
                 {
                     let fate = self.wire.forward(request, Awaited::Plain);
                     self.wire.carry_out(fate);
@@ -162,7 +162,7 @@ impl Relay {
         if is_resuming {
             self.chats.insert(name.into(), Chat::default());
         }
-        for request in hold.into_iter().flat_map(Hold::into_requests) {
+        for request in hold.into_iter().flat_map(Backlog::into_requests) {
             let fate =
                 if is_resuming { self.on_chats_request(request) } else { self.wire.refuse(&request, &stopped()) };
             self.wire.carry_out(fate);

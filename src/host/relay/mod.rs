@@ -18,7 +18,7 @@ pub use catalog::Catalog;
 
 use crate::{Code, Error};
 use chat::Chat;
-use desk::{Desk, Hold};
+use desk::{Backlog, Desk};
 use rules::Rules;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
@@ -134,7 +134,7 @@ impl Relay {
     /// Call this when the executor's output has ended. It answers each request that will get no other reply.
     pub fn executor_ended(&mut self) -> Vec<Action> {
         let unsent = Error::new(Code::MessageStopped, "the executor ended before this request was sent");
-        for request in self.chats.drain().filter_map(|(_, chat)| chat.hold).flat_map(Hold::into_requests) {
+        for request in self.chats.drain().filter_map(|(_, chat)| chat.hold).flat_map(Backlog::into_requests) {
             let fate = self.wire.refuse(&request, &unsent);
             self.wire.carry_out(fate);
         }
