@@ -28,3 +28,13 @@ groups:
         for: 1d
         annotations:
           summary: The hosts of a channel have run different releases for a day.
+      - alert: GatewayServeDown
+        expr: max_over_time(gateway_install_serve_up[1d]) unless gateway_install_serve_up == 1
+        for: 10m
+        annotations:
+          summary: "`serve` does not listen."
+      - alert: GatewayCurrentBuildNotServing
+        expr: gateway_install_serve_executor_info{standing="serving"} unless on (instance, sdk_rev) gateway_install_current_info
+        for: 30m
+        annotations:
+          summary: New chats go to an earlier build, because the current one does not start. See the events of `serve`.

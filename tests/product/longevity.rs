@@ -37,7 +37,7 @@ fn the_next_change_to_a_restored_backup_brings_hosts_back_and_says_what_to_check
         // File times can be as coarse as this.
         world.sh("sleep 0.05; cp -pR www backup");
         publish_revision(&world, "2", "");
-        assert_eq!(world.stderr("repo revoke www 2 --sign release.key"), "");
+        assert_eq!(world.stderr("repo revoke www 2 --sign release.key"), "The channel stable goes back to release 1\n");
         world.ok("update");
         world.sh("rm -r www; mv backup www");
         world.fails("update", 3, "metadata-replayed");

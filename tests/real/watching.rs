@@ -24,10 +24,6 @@ fn the_gauges_follow_an_update_and_a_revocation() {
     let well = gauges();
     assert_has(&well, "\ngateway_install_current_info{sdk_rev=\"1\",release=\"1\",channel=\"stable\"} 1\n");
     assert_has(&well, "\ngateway_install_last_update_success 1\n");
-    let rules = world.read(format!("{CHECKOUT}/docs/guides/alerts.yml"));
-    for name in rules.split([' ', '(', ')', '\n']).filter(|word| word.starts_with("gateway_install_")) {
-        assert_has(&well, &format!("\n{name}"));
-    }
 
     let mut executor = Peer::start(&mut world.command("exec -- cat"));
     executor.say("{}");
@@ -43,13 +39,21 @@ fn the_gauges_follow_an_update_and_a_revocation() {
 fn serve_adds_its_executors_and_chats() {
     let world = World::new();
     let _echo = Echo::install(&world);
-    let serve = Listening::start(|url| world.command(&format!("serve --listen {url} --metrics gauges")));
+    let mut serve = Listening::start(|url| world.command(&format!("serve --listen {url} --metrics gauges")));
     let mut client = Client::connect(&serve.socket);
     client.call("thread/start", json!({ "name": "chat" }));
     let counts_the_chat = |line: &str| {
         line.starts_with("gateway_install_serve_chats_subscribed{sdk_rev=\"echo\"") && line.ends_with("} 1")
     };
     wait_until("it counts the chat", || world.read("gauges").lines().any(counts_the_chat));
-    assert_has(&world.read("gauges"), "\ngateway_install_serve_clients 1\n");
+    let gauges = world.read("gauges");
+    assert_has(&gauges, "\ngateway_install_serve_clients 1\n");
     check_format(&world, "gauges");
+    let rules = world.read(format!("{CHECKOUT}/docs/guides/alerts.yml"));
+    for name in rules.split([' ', '(', ')', '[', '{', '\n']).filter(|word| word.starts_with("gateway_install_")) {
+        assert_has(&gauges, &format!("# TYPE {name} "));
+    }
+    serve.terminate();
+    serve.wait_for_success();
+    assert_has(&world.read("gauges"), "\ngateway_install_serve_up 0\n");
 }

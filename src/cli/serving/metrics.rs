@@ -1,6 +1,6 @@
 //! Keeps the file of `--metrics` fresh. It has a thread, since reading the store takes longer than a client should wait.
 
-use super::journal::Journal;
+use super::event_log::EventLog;
 use crate::{
     Result, Store,
     cli::gauges::Gauges,
@@ -10,41 +10,57 @@ use serde_json::json;
 use std::{
     path::{Path, PathBuf},
     sync::mpsc::{self, SyncSender},
-    thread,
+    thread::{self, JoinHandle},
     time::{Duration, Instant},
 };
 
 const INTERVAL: Duration = Duration::from_secs(10);
 
 pub(super) struct Metrics {
-    censuses: SyncSender<Census>,
+    /// `None` is the last, and says that nothing is served.
+    censuses: SyncSender<Option<Census>>,
+    thread: Option<JoinHandle<()>>,
     due: Instant,
 }
 
 impl Metrics {
     /// It writes once, so that a path that does not work is found out now.
-    pub(super) fn start(path: PathBuf, store: Store, journal: Journal) -> Result<Self> {
-        write(&path, &store, &Census::default())?;
-        let (censuses, taken) = mpsc::sync_channel(1);
-        thread::spawn(move || {
-            for error in taken.iter().filter_map(|census| write(&path, &store, &census).err()) {
-                journal.write(json!({ "event": "metrics-failed", "message": error.to_string() }));
+    pub(super) fn start(path: PathBuf, store: Store, event_log: EventLog) -> Result<Self> {
+        write(&path, &store, None)?;
+        let (censuses, taken) = mpsc::sync_channel::<Option<Census>>(1);
+        let thread = thread::spawn(move || {
+            for census in taken {
+                if let Err(error) = write(&path, &store, census.as_ref()) {
+                    event_log.write(json!({ "event": "metrics-failed", "message": error.to_string() }));
+                }
+                if census.is_none() {
+                    return;
+                }
             }
         });
-        Ok(Self { censuses, due: Instant::now() })
+        Ok(Self { censuses, thread: Some(thread), due: Instant::now() })
     }
 
     pub(super) fn refresh_if_due(&mut self, census: impl FnOnce() -> Census) {
         if Instant::now() >= self.due {
             self.due = Instant::now() + INTERVAL;
-            _ = self.censuses.try_send(census());
+            _ = self.censuses.try_send(Some(census()));
         }
     }
 }
 
-fn write(path: &Path, store: &Store, Census { clients, executors }: &Census) -> Result<()> {
+impl Drop for Metrics {
+    fn drop(&mut self) {
+        _ = self.censuses.send(None);
+        self.thread.take().map(JoinHandle::join);
+    }
+}
+
+fn write(path: &Path, store: &Store, census: Option<&Census>) -> Result<()> {
     let mut gauges = Gauges::of_store(store)?;
-    gauges.add("serve_clients", "Connected clients.", Some(clients));
+    gauges.add("serve_up", "Whether clients can connect.", Some(u8::from(census.is_some())));
+    gauges.add("serve_clients", "Connected clients.", census.map(|census| census.clients));
+    let executors = census.map_or(&[][..], |census| &census.executors);
     let labels = |load: &Load| {
         let standing = json!(load.standing).as_str().unwrap_or_default().to_owned();
         [

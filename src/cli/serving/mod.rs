@@ -1,6 +1,6 @@
 //! `serve`: one socket, with a `Router` between its clients and a pool of executors.
 
-mod journal;
+mod event_log;
 mod lines;
 mod listener;
 mod metrics;
@@ -13,7 +13,7 @@ use crate::{
     Catalog, Executors, Lookup, Registry, Result, Sharing, base::error::fail, host::router::Router, install::Context,
     project::Project,
 };
-use journal::Journal;
+use event_log::EventLog;
 use listener::Listener;
 use metrics::Metrics;
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
@@ -39,16 +39,17 @@ pub(super) fn serve(context: &Context, project: Option<&Project>, args: args::Se
     let mut signals = Signals::new([SIGTERM, SIGINT, SIGHUP])?;
     let signalled = mailbox.clone();
     thread::spawn(move || signals.forever().for_each(|_| signalled.post(News::Signal)));
-    let (journal, writer) = Journal::start();
-    let (events, told) = (journal.clone(), mailbox.clone());
+    let (event_log, log_thread) = EventLog::start();
+    let (events, told) = (event_log.clone(), mailbox.clone());
     let sharing = Sharing::new(expect, launch).on_event(move |event| {
         events.write(json!(event));
         told.post(News::PoolChanged);
     });
-    let metrics = args.metrics.map(|path| Metrics::start(path, context.store.clone(), journal.clone())).transpose()?;
+    let metrics =
+        args.metrics.map(|path| Metrics::start(path, context.store.clone(), event_log.clone())).transpose()?;
     let staff = Staff::new(Executors::new(Registry::new(context.store.clone()), sharing)?, mailbox);
-    let outcome = Server::new(Router::new(catalog), staff, listener, inbox, journal)?.run(metrics);
-    writer.finish();
+    let outcome = Server::new(Router::new(catalog), staff, listener, inbox, event_log)?.run(metrics);
+    log_thread.finish();
     match outcome? {
         Lookup::Verified(()) => Ok(()),
         Lookup::Absent => Err(hosting::absent(context)),

@@ -1,7 +1,7 @@
 //! The one thread that moves all messages: it tells the router what happens, and carries out its orders.
 
 use super::{
-    journal::Journal,
+    event_log::EventLog,
     lines::{Lines, PATIENCE},
     listener::Listener,
     metrics::Metrics,
@@ -66,7 +66,7 @@ pub(super) struct Server {
     staff: Staff,
     listener: Listener,
     inbox: Inbox,
-    journal: Journal,
+    event_log: EventLog,
     next_client: ClientId,
     is_shutting_down: bool,
     finished_at: Option<Instant>,
@@ -78,7 +78,7 @@ impl Server {
         staff: Staff,
         listener: Listener,
         inbox: Inbox,
-        journal: Journal,
+        event_log: EventLog,
     ) -> Result<Self> {
         let lines = Lines::new(inbox.poll.registry().try_clone()?, ARRIVALS.0 + 1);
         Ok(Self {
@@ -88,7 +88,7 @@ impl Server {
             staff,
             listener,
             inbox,
-            journal,
+            event_log,
             next_client: 0,
             is_shutting_down: false,
             finished_at: None,
@@ -155,7 +155,7 @@ impl Server {
             News::Signal if self.is_shutting_down => return Ok(ControlFlow::Break(Lookup::Verified(()))),
             News::Signal => {
                 self.is_shutting_down = true;
-                self.journal.write(json!({ "event": "shutting-down" }));
+                self.event_log.write(json!({ "event": "shutting-down" }));
                 _ = sd_notify::notify(&[NotifyState::Stopping]);
                 self.router.shut_down();
             }
@@ -167,7 +167,7 @@ impl Server {
         let mut arrivals = self.listener.listen()?;
         self.inbox.poll.registry().register(&mut arrivals, ARRIVALS, Interest::READABLE)?;
         self.arrivals = Some(arrivals);
-        self.journal.write(json!({ "event": "listening", "path": self.listener.path.to_string_lossy() }));
+        self.event_log.write(json!({ "event": "listening", "path": self.listener.path.to_string_lossy() }));
         _ = sd_notify::notify(&[NotifyState::Ready]);
         Ok(())
     }
@@ -207,7 +207,7 @@ impl Server {
 
     fn on_closed(&mut self, line: Line, reason: Option<String>) {
         if let (Line::Client(client), Some(reason)) = (line, reason) {
-            self.journal.write(json!({ "event": "client-dropped", "client": client, "message": reason }));
+            self.event_log.write(json!({ "event": "client-dropped", "client": client, "message": reason }));
         }
         self.router.closed(line);
     }
@@ -226,7 +226,7 @@ impl Server {
                 Order::Close(line) => self.lines.close(line),
                 Order::Place(ticket) => self.staff.place(ticket),
                 Order::Stop(executor) => self.staff.stop(executor),
-                Order::Log(event) => self.journal.write(json!(event)),
+                Order::Log(event) => self.event_log.write(json!(event)),
             }
         }
     }

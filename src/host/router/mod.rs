@@ -56,7 +56,6 @@ pub(crate) enum Order {
     Log(RelayEvent),
 }
 
-#[derive(Default)]
 pub(crate) struct Census {
     pub(crate) clients: usize,
     pub(crate) executors: Vec<Load>,

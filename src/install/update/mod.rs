@@ -207,7 +207,8 @@ fn why_nothing_runs(run: &Run, steps: &[Step], remark: Option<&str>) -> Option<E
 fn gravest(cannot_launch: Option<Error>, failure: Option<Error>) -> Option<Error> {
     match (cannot_launch, failure) {
         (Some(revoked), Some(failure)) if revoked.code() == Code::Revoked => {
-            Some(Error::new(Code::Revoked, format!("{revoked}\nAlso: {failure}")).with_hint(failure.hint()))
+            let hint = format!("This host can launch nothing until it gets a release that works. {}", failure.hint());
+            Some(Error::new(Code::Revoked, format!("{revoked}\nAlso: {failure}")).with_hint(hint))
         }
         (cannot_launch, failure) => failure.or(cannot_launch),
     }

@@ -44,7 +44,11 @@ pub(super) fn point(publisher: &Publisher, edit: &mut Edit, number: u64, pointin
 
 /// Gives the releases that it revoked: that one, and any with the very same bundles.
 pub(crate) fn revoke(publisher: &Publisher, number: u64, reason: Option<&str>) -> Result<(Vec<u64>, Timestamp)> {
-    publisher.change(|Edit { index, .. }| {
+    let mut fallbacks = Vec::new();
+    let outcome = publisher.change(|Edit { index, .. }| {
+        let latest_of = |index: &Index, channel| index.in_effect(channel).first().map(|(offer, _)| offer.release);
+        let channels: Vec<Name> = index.channels.keys().cloned().collect();
+        let before: Vec<Option<u64>> = channels.iter().map(|channel| latest_of(index, channel)).collect();
         let pruned = index.pruned.iter().find(|release| release.release == number);
         let manifests = pruned.map_or_else(|| index.release(number), Ok)?.manifests();
         // Hosts may still run a pruned release, and look for revocations only among the others.
@@ -61,8 +65,17 @@ pub(crate) fn revoke(publisher: &Publisher, number: u64, reason: Option<&str>) -
         publisher.warn(
             sharing.map(|release| format!("release {} shares a bundle with it, which stays in use", release.release)),
         );
+        let after = channels.iter().map(|channel| (channel.clone(), latest_of(index, channel)));
+        fallbacks = after.zip(before).filter(|((_, now), before)| now != before).map(|(after, _)| after).collect();
         Ok(revoked)
-    })
+    })?;
+    for (channel, release) in fallbacks {
+        publisher.say(&match release {
+            Some(release) => format!("The channel {channel} goes back to release {release}"),
+            None => format!("The channel {channel} has no release left"),
+        });
+    }
+    Ok(outcome)
 }
 
 pub(crate) fn remove_channel(publisher: &Publisher, channel: &Name) -> Result<Timestamp> {

@@ -1,7 +1,6 @@
 //! Adds bundles to a repository as a release.
 
 use super::{
-    TARGETS,
     changes::{self, Pointing},
     index::{self, Bundle, Index, Offer, Release},
     publisher::{Edit, Publisher},
@@ -127,7 +126,7 @@ fn add_release(publisher: &Publisher, edit: &mut Edit, offered: &[Offered]) -> R
     let release = Release { release: number, time: journal::now(), revoked: None, bundles };
     publisher.warn(warnings::about_release(&edit.index, &release));
     for (one, bundle) in offered.iter().zip(&release.bundles) {
-        publisher.say(&format!("Adding {} as {TARGETS}/{}", bundle.label(), bundle.file));
+        publisher.say(&format!("Adding {} for {}", bundle.label(), bundle.target));
         edit.files.extend(signed_copy(publisher, one)?.map(|target| (bundle.file.to_string(), target)));
     }
     edit.index.releases.push(release);

@@ -16,21 +16,21 @@ const MAX_UNWRITTEN: usize = 4096;
 const LAST_LINES_WAIT: Duration = Duration::from_secs(1);
 
 #[derive(Clone)]
-pub(super) struct Journal {
+pub(super) struct EventLog {
     events: SyncSender<Value>,
     skipped: Arc<AtomicU64>,
 }
 
-pub(super) struct Writer {
+pub(super) struct LogThread {
     has_ended: Receiver<()>,
 }
 
-impl Journal {
-    pub(super) fn start() -> (Self, Writer) {
+impl EventLog {
+    pub(super) fn start() -> (Self, LogThread) {
         let (events, unwritten) = mpsc::sync_channel(MAX_UNWRITTEN);
         let (is_running, has_ended) = mpsc::channel();
         let skipped = Arc::new(AtomicU64::new(0));
-        let journal = Self { events, skipped: skipped.clone() };
+        let event_log = Self { events, skipped: skipped.clone() };
         thread::spawn(move || {
             let _is_running = is_running;
             for event in unwritten {
@@ -40,7 +40,7 @@ impl Journal {
                 }
             }
         });
-        (journal, Writer { has_ended })
+        (event_log, LogThread { has_ended })
     }
 
     pub(super) fn write(&self, event: Value) {
@@ -50,8 +50,8 @@ impl Journal {
     }
 }
 
-impl Writer {
-    /// For once every `Journal` has been dropped.
+impl LogThread {
+    /// For once every `EventLog` has been dropped.
     pub(super) fn finish(self) {
         _ = self.has_ended.recv_timeout(LAST_LINES_WAIT);
     }
