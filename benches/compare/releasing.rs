@@ -40,6 +40,7 @@ pub fn upkeep() {
         let world = World::new();
         let adopted: Vec<_> = (0..count).map(|revision| world.adopt(&revision.to_string())).collect();
         Case::new(&world, 31).compare(&format!("`status`, {count} artifacts"), "status", &[]);
+        Case::new(&world, 31).compare(&format!("`status --prometheus`, {count} artifacts"), "status --prometheus", &[]);
         Case::new(&world, 31).compare(&format!("`log`, {count} artifacts"), "log", &[]);
         let [old_sha256, new_sha256] = [0, count - 1].map(|index| text(&adopted[index], "sha256"));
         let difference = format!("diff {old_sha256} {new_sha256}");

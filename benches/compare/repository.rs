@@ -44,6 +44,8 @@ fn changes(world: &World, releases: usize) {
         ("promote", "1 --channel canary --sign release.key"),
         ("revoke", "1 --sign release.key"),
         ("renew", "--sign release.key"),
+        ("prune", "--keep 1 --sign release.key"),
+        ("remove-channel", "stable --sign release.key"),
         ("rotate", "--root-key root.key --sign next.key"),
     ] {
         case.compare(&format!("`repo {name}`, {releases} releases"), &format!("repo {name} copy {args}"), &[]);
