@@ -39,9 +39,7 @@ fn the_digest_that_is_compiled_in_is_that_of_the_finished_helper() {
 
 #[test]
 fn a_new_helper_outdates_outside_packages_only_if_one_names_its_variable() {
-    for (shell, is_reused) in
-        [("echo word", true), ("echo $HELPER_SHA256", false), ("env | grep ^HELP | cut -d= -f2", false)]
-    {
+    for (shell, is_reused) in [("echo word", true), ("echo $HELPER_SHA256", false)] {
         let world = World::new();
         let _mirror = crate::reuse::with_outside_script(&world, shell);
         let pin = with_helper(&world, "[dependencies]\nwords = \"1\"\n");
@@ -53,6 +51,26 @@ fn a_new_helper_outdates_outside_packages_only_if_one_names_its_variable() {
         assert_eq!(world.stdout("exec"), installed_helper(&world));
         assert_eq!(compiled == json!(["helper", "tiny"]), is_reused && crate::fidelity::is_traced(&world));
     }
+}
+
+/// Only the second run of cargo compiles `words`, since the helper does not depend on it.
+#[test]
+fn an_outside_package_that_copies_its_variables_keeps_no_earlier_digest() {
+    let world = World::new();
+    let _mirror = crate::reuse::with_outside_script(&world, "env | grep ^HELP | cut -d= -f2");
+    let helper = package("helper", "1.0.0");
+    let files =
+        [("src/main.rs", crate::reuse::PRINTS_WORD), ("helper/Cargo.toml", &helper), ("helper/src/main.rs", MAIN)];
+    write_upstream(&world, "[dependencies]\nwords = \"1\"\n[workspace]\nmembers = [\"helper\"]\n", &files);
+    world.sh("cd upstream; cargo generate-lockfile -q");
+    world.release("v1", &[]);
+    let pin = path_of(&world.ok("pin --sdk-rev v1 --source upstream --bin tiny"), "pin");
+    pin_with(&world, &pin, "", &HELPER.replace("tiny", "helper"));
+    world.ok("--sdk-rev v1");
+    world.patch_edit("helper.patch", "helper/src/main.rs", "hello", "patched");
+    world.ok("pin --sdk-rev v1 --patch helper.patch");
+    world.ok("--sdk-rev v1");
+    assert_eq!(world.stdout("exec").trim(), installed_helper(&world));
 }
 
 #[test]

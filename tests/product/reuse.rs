@@ -3,7 +3,7 @@
 use crate::harness::{server::*, *};
 use serde_json::{Value, json};
 
-const PRINTS_WORD: &str = "fn main() { println!(\"{}\", words::WORD); }";
+pub const PRINTS_WORD: &str = "fn main() { println!(\"{}\", words::WORD); }";
 const WORD_FROM_SCRIPT: &str = "pub const WORD: &str = include_str!(concat!(env!(\"OUT_DIR\"), \"/seen\"));";
 
 /// `tiny` prints what the build script of the outside package `words` got from `shell`.
