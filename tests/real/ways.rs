@@ -155,6 +155,23 @@ fn switch_by_each_way(version: &str) {
         scene.call("thread/goal/clear", json!({ "threadId": chat }));
     }
 
+    if version != OLDEST {
+        // A stop leaves the queue waiting.
+        let chat = scene.full_chat();
+        scene.world.write(format!("provider/slow-{}", scene.large), "");
+        let turn = scene.call("turn/start", message(&chat, json!({})))["turn"]["id"].take();
+        wait_until("the model is asked", || scene.world.path("provider/requests").exists());
+        scene.call("thread/queue/add", message(&chat, json!({ "clientUserMessageId": "1" })));
+        scene.call("turn/interrupt", json!({ "threadId": chat, "turnId": turn }));
+        assert_eq!(scene.endings(&chat), ["interrupted"]);
+        scene.world.sh("rm provider/slow-* provider/requests");
+        scene.send("thread/settings/update", json!({ "threadId": chat, "model": SMALL }));
+        // The reply may be an error, since the compaction's end has started the queue already.
+        let start = scene.send("thread/queue/start", json!({ "threadId": chat }));
+        scene.reply_to(start);
+        scene.check_survives("thread/queue/start", &chat);
+    }
+
     let openings = [
         ("thread/resume", json!({})),
         ("thread/resume", json!({ "excludeTurns": true })),
