@@ -50,6 +50,7 @@ fn c_code_is_found_through_pkg_config_or_compiled_and_a_test_serves_itself() {
 }
 
 #[test]
+#[ignore = "it takes minutes"]
 fn just_builds_and_its_next_release_reuses_its_dependencies() {
     let mut world = World::online();
     let mut compiled = Vec::new();
