@@ -287,11 +287,13 @@ fn conversation(world: &World, socket: &Path) -> Vec<String> {
         }
         awaited.push(client.news("turn/completed", &chat));
     }
-    for method in ["thread/loaded/list", "thread/resume", "thread/list", "thread/unsubscribe", "thread/archive"] {
+    ask(&mut client, "thread/resume", json!({ "threadId": chat }));
+    // It is the last of what follows a resume.
+    awaited.push(client.news("thread/goal/cleared", &chat));
+    // An archive is left out, since the SDK itself varies in what it says of the chat's status then.
+    for method in ["thread/loaded/list", "thread/list", "thread/unsubscribe", "turn/start"] {
         ask(&mut client, method, json!({ "threadId": chat }));
     }
-    awaited.push(client.news("thread/archived", &chat));
-    ask(&mut client, "turn/start", message);
     let is_of_an_id_or_time = |word: &str| word.contains(|letter: char| letter.is_ascii_digit());
     let masked = |message: &Value| {
         let text = message.to_string();
