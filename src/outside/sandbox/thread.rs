@@ -10,6 +10,9 @@ use std::{
     path::{Path, PathBuf},
 };
 
+/// Reading more would mostly reach into a second page, which doubles the cost.
+const USUAL_NAME_BYTES: usize = 256;
+
 #[derive(Clone, Copy)]
 pub(super) struct Thread(pub(super) i32);
 
@@ -36,7 +39,11 @@ impl Thread {
     }
 
     pub(super) fn read_name(self, address: u64) -> io::Result<Vec<u8>> {
-        let bytes = self.read(address, libc::PATH_MAX as usize)?;
-        Ok(CStr::from_bytes_until_nul(&bytes).map_err(|_| Errno::NAMETOOLONG)?.to_bytes().to_owned())
+        for length in [USUAL_NAME_BYTES, libc::PATH_MAX as usize] {
+            if let Ok(name) = CStr::from_bytes_until_nul(&self.read(address, length)?) {
+                return Ok(name.to_bytes().to_owned());
+            }
+        }
+        Err(Errno::NAMETOOLONG.into())
     }
 }
