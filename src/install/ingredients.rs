@@ -36,7 +36,7 @@ impl<'a> Ingredients<'a> {
         let upstream = pin.upstream(&fetcher)?;
         let tree = recipe.patched_tree(&upstream.tree)?;
         let mut sandbox = sandbox(context, project, pin)?;
-        sandbox.admit_linked_settings();
+        sandbox.admit_linked_settings()?;
         Ok(Self { pin, fetcher, upstream, tree, sandbox, jobs: context.jobs })
     }
 

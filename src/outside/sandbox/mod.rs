@@ -39,6 +39,7 @@ use std::{
     },
     path::{Path, PathBuf},
     process::{Child, Command, ExitStatus, Stdio},
+    sync::LazyLock,
     thread::JoinHandle,
 };
 use view::View;
@@ -125,7 +126,11 @@ pub(crate) struct Sandbox {
     view: View,
     network: bool,
     covered: Vec<PathBuf>,
+    linked_settings: Option<Search>,
 }
+
+/// Paths that another thread is looking for. The first use waits for it.
+type Search = LazyLock<Vec<PathBuf>, Box<dyn FnOnce() -> Vec<PathBuf> + Send>>;
 
 impl Sandbox {
     /// The first mechanism that works on this machine.
@@ -139,8 +144,7 @@ impl Sandbox {
                 if grants.network {
                     view.add_unsearched(CERTIFICATE_VARIABLES.iter().filter_map(env::var_os).map(PathBuf::from));
                 }
-                let mut sandbox =
-                    Self { mechanism: Some(mechanism), view, network: grants.network, covered: Vec::new() };
+                let mut sandbox = Self { mechanism: Some(mechanism), view, network: grants.network, ..Self::off() };
                 sandbox.cover_sockets(&[]);
                 return Ok(sandbox);
             }
@@ -154,7 +158,7 @@ impl Sandbox {
 
     /// Commands still get a cleared environment, and nothing that they start outlives them.
     pub(crate) fn off() -> Self {
-        Self { mechanism: None, view: View::everything(), network: true, covered: Vec::new() }
+        Self { mechanism: None, view: View::everything(), network: true, covered: Vec::new(), linked_settings: None }
     }
 
     pub(crate) fn is_on(&self) -> bool {
@@ -190,10 +194,13 @@ impl Sandbox {
     }
 
     /// Lets the tools on PATH read the settings that they link to. Only a build is worth the search.
-    pub(crate) fn admit_linked_settings(&mut self) {
+    pub(crate) fn admit_linked_settings(&mut self) -> Result<()> {
         if self.is_on() {
-            self.view.add_linked_settings();
+            let view = self.view.clone();
+            let search = std::thread::Builder::new().spawn(move || view.linked_settings())?;
+            self.linked_settings = Some(LazyLock::new(Box::new(|| search.join().expect("the search does not panic"))));
         }
+        Ok(())
     }
 
     /// The other mechanisms judge each connection, and need no cover.
@@ -235,6 +242,7 @@ impl Sandbox {
     fn job(&self, command: &Command, reach: &Reach) -> Result<Job> {
         let mut reach = reach.clone();
         reach.read.extend(self.view.readable().cloned());
+        reach.read.extend(self.linked_settings.iter().flat_map(|search| search.iter().cloned()));
         // This program is also the compiler's wrapper and the probes' driver.
         reach.read.push(env::current_exe()?);
         let mut variables = vec![("PATH".into(), env::join_paths(self.search_path()).map_err(io::Error::other)?)];

@@ -136,7 +136,7 @@ impl Private {
     }
 }
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub(super) struct View {
     private: Private,
     search_path: Vec<PathBuf>,
@@ -241,13 +241,17 @@ impl View {
         paths
     }
 
-    pub(super) fn add_linked_settings(&mut self) {
+    /// The settings that the tools on PATH link to, and that are not shown already.
+    pub(super) fn linked_settings(&self) -> Vec<PathBuf> {
         let beside = self.search_path.iter().flat_map(|folder| self.beside(folder));
         let real = beside.chain(self.search_path.iter().cloned()).filter_map(|folder| folder.canonicalize().ok());
         let folders: BTreeSet<PathBuf> = real.filter(|folder| !folder.ends_with("include")).collect();
         let mut settings = linked_settings::find(&Vec::from_iter(folders), |path| !is_prose(path));
         settings.retain(|file| !self.unsearched.iter().any(|shown| file.starts_with(shown)));
-        self.show(settings);
+        settings.retain(|file| !self.shows(file) && file.to_str().is_some());
+        settings.sort();
+        settings.dedup();
+        settings
     }
 
     pub(super) fn add_unsearched(&mut self, paths: impl Iterator<Item = PathBuf>) {
