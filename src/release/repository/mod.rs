@@ -7,6 +7,7 @@ pub(crate) mod address;
 mod bundles;
 pub(crate) mod changes;
 pub(crate) mod client;
+mod commit;
 mod deltas;
 pub(crate) mod index;
 pub(crate) mod keyring;
