@@ -97,9 +97,7 @@ impl Object {
     }
 
     fn failure(&self, error: &(dyn std::error::Error + 'static)) -> Error {
-        // A server's answer may quote the request, with its session token.
-        let mut said = redact::urls_in(&error.to_string());
-        said.truncate(said.find("<CanonicalRequest").or(said.find("<Token")).unwrap_or(said.len()));
+        let said = without_markup(&redact::urls_in(&error.to_string()));
         let cause = chain(error).last().map(|cause| redact::urls_in(&cause.to_string())).unwrap_or_default();
         let cause = if said.contains(&cause) || cause.contains('<') { String::new() } else { format!(": {cause}") };
         Error::new(Code::Network, format!("{SCHEME}{}/{}: {said}{cause}", self.bucket, self.key)).with_hint(REMEDY)
@@ -178,6 +176,13 @@ impl Object {
     }
 }
 
+/// Of a server's XML it leaves the code and the message. The rest may quote the request, with its session token.
+fn without_markup(text: &str) -> String {
+    let field = |tag: &str| Some(text.split_once(tag)?.1.split_once('<')?.0);
+    let fields: Vec<&str> = ["<Code>", "<Message>"].into_iter().filter_map(field).collect();
+    text.split('<').next().unwrap_or_default().to_owned() + &fields.join(": ")
+}
+
 fn chain<'a>(
     error: &'a (dyn std::error::Error + 'static),
 ) -> impl Iterator<Item = &'a (dyn std::error::Error + 'static)> {
@@ -224,4 +229,11 @@ fn connect(bucket: &str) -> Result<AmazonS3> {
         fail!(Usage, "the bucket's endpoint is plain HTTP; set AWS_ALLOW_HTTP=true to use it all the same");
     }
     builder.build().map_err(|error| Error::new(Code::Usage, redact::urls_in(&error.to_string())).with_hint(REMEDY))
+}
+
+#[test]
+fn a_servers_refusal_is_told_without_the_request_that_it_quotes() {
+    let answer = "400 Bad Request: <?xml version=\"1.0\"?>\n<Error><Code>ExpiredToken</Code>\
+        <Message>It is too old.</Message><Token-0>secret</Token-0></Error>";
+    assert_eq!(without_markup(answer), "400 Bad Request: ExpiredToken: It is too old.");
 }

@@ -66,7 +66,7 @@ fn every_command_works_on_a_private_bucket_and_its_host_follows() {
         assert_has(&fails(world.json(&args).env_remove("AWS_ALLOW_HTTP"), 2, "usage"), "AWS_ALLOW_HTTP");
     }
     assert_has(&world.fails("repo renew s3://releases/other --sign renew.key", 1, "io"), "is no repository");
-    assert_has(&world.fails("repo renew s3://missing/sdk --sign renew.key", 1, "network"), "NoSuchBucket");
+    assert_has(&world.fails("repo renew s3://missing/sdk --sign renew.key", 1, "network"), ": NoSuchBucket: The ");
 }
 
 #[test]
