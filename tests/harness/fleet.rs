@@ -19,6 +19,15 @@ pub fn export_revision(world: &World, revision: &str, key: &str) -> Value {
     world.ok(&format!("--store ci export --sign {key}.key --out {revision}.tar.zst --fast"))
 }
 
+/// Exports revision 2 for Apple silicon as `foreign.tar.zst`, and gives its target.
+#[cfg(target_os = "linux")]
+pub fn export_foreign(world: &World) -> String {
+    super::write_foreign(world, "");
+    let target = super::text(&world.ok("--store ci adopt foreign --bin sdk --sdk-rev 2"), "target").to_owned();
+    world.ok(&format!("--store ci export --target {target} --sign release.key --out foreign.tar.zst --fast"));
+    target
+}
+
 /// Gives the artifact's report.
 pub fn publish_revision(world: &World, revision: &str, options: &str) -> Value {
     let exported = export_revision(world, revision, "release");

@@ -133,3 +133,37 @@ fn a_mirror_that_is_down_behind_or_incomplete_is_passed_over() {
     assert_has(&world.stderr("update"), "serves another repository");
     assert_eq!(world.ok("status")["mirrors"].as_array().unwrap().len(), 3);
 }
+
+#[test]
+#[cfg(target_os = "linux")]
+fn a_killed_job_holds_up_no_other_after_a_clock_ran_fast() {
+    const AN_HOUR_AHEAD: &str = "#include <sys/syscall.h>\n#include <time.h>\n#include <unistd.h>
+        int clock_gettime(clockid_t clock, struct timespec *time) {
+            int failed = syscall(SYS_clock_gettime, clock, time);
+            if (clock == CLOCK_REALTIME) time->tv_sec += 3600;
+            return failed;
+        }";
+    let world = world_following();
+    world.write("fast.c", AN_HOUR_AHEAD);
+    world.sh("cc -shared -fPIC -o fast.so fast.c");
+    succeeds(world.json("repo promote www 1 --channel fast --sign release.key").env("LD_PRELOAD", "./fast.so"));
+    // Every job now counts on from that version. This one has written its lists, and no timestamp.
+    world.sh("cp -R www before");
+    world.ok("repo promote www 1 --channel killed --sign release.key");
+    world.sh("cp -R before/. www");
+    publish_revision(&world, "2", "");
+    assert_eq!(world.ok("update")["release"], 2);
+}
+
+#[test]
+#[cfg(target_os = "linux")]
+fn a_bundle_that_a_pruned_release_has_too_stays_in_use_after_a_revocation() {
+    let world = world_following();
+    publish_revision(&world, "2", "");
+    assert_eq!(world.ok("repo prune www --keep 1 --sign release.key")["pruned"], json!([1]));
+    export_foreign(&world);
+    world.ok("repo publish www 1.tar.zst foreign.tar.zst --channel other --sign release.key");
+    assert_has(&world.stderr("repo revoke www 3 --sign release.key"), "release 1 shares a bundle");
+    world.ok("update");
+    assert_eq!(world.stdout("exec --sdk-rev 1"), "1\n");
+}

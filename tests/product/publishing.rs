@@ -105,9 +105,7 @@ fn a_likely_slip_in_publishing_is_pointed_out() {
     let world = World::new();
     init_repository(&world);
     export_revision(&world, "1", "release");
-    write_foreign(&world, "");
-    let target = text(&world.ok("--store ci adopt foreign --bin sdk --sdk-rev 2"), "target").to_owned();
-    world.ok(&format!("--store ci export --target {target} --sign release.key --out foreign.tar.zst --fast"));
+    let target = export_foreign(&world);
     let publish = |args: &str| world.stderr(&format!("repo publish www {args} --sign release.key"));
 
     assert_has(&publish("1.tar.zst foreign.tar.zst"), "different revisions: 1, 2");
