@@ -191,6 +191,32 @@ fn a_host_that_is_behind_follows_a_chain_of_deltas() {
 }
 
 #[test]
+fn a_chain_that_was_cut_goes_on_without_fetching_its_deltas_again() {
+    let world = world_following();
+    ["2", "3", "4"].into_iter().for_each(|revision| _ = publish_revision(&world, revision, "--deltas 1"));
+    let (root, outage) = (world.path("www"), world.path("outage"));
+    let server = Server::start(move |head, _| {
+        let path = root.join(&head.split(' ').nth(1).unwrap()[1..]);
+        let Ok(body) = std::fs::read(path) else { return response("404 Not Found", "", b"") };
+        let is_cut = outage.exists() && head.contains("from-3.delta");
+        let until_the_cut = if head.contains("\nrange:") { 0 } else { 100 };
+        ranged_response(&body, head, if is_cut { until_the_cut } else { usize::MAX })
+    });
+    let update = format!("update --repo {}", server.url);
+    world.write("outage", "");
+    world.fails(&update, 1, "network");
+    assert_eq!(world.stdout("exec"), "1\n");
+
+    world.sh("rm outage");
+    let earlier = server.requests().len();
+    assert_eq!(world.ok(&update)["release"], 4);
+    let mut fetched = server.requests().split_off(earlier);
+    fetched.retain(|head| head.contains(".release-"));
+    assert!(fetched.len() == 3 && fetched.iter().all(|head| head.contains("\nrange:")), "{fetched:#?}");
+    assert_eq!(world.sh("find store/cache/partial-downloads -type f"), "");
+}
+
+#[test]
 fn a_damaged_release_does_not_hold_up_the_next() {
     let world = world_following();
     world.sh("for bundle in www/targets/*.zst; do echo damage > \"$bundle\"; done");

@@ -156,6 +156,19 @@ fn a_disk_that_fills_in_publish_or_update_leaves_the_old_state_or_the_new() {
 }
 
 #[test]
+fn a_disk_with_room_for_one_artifact_takes_the_bundle_in_place_of_a_chain() {
+    let world = fleet::world_following();
+    ["2", "3"].into_iter().for_each(|revision| _ = fleet::publish_revision(&world, revision, "--deltas 1"));
+    // An artifact has about 270 kB.
+    let script = "mkdir disk; mount -t tmpfs -o size=2m none disk; cp -a store disk; export GATEWAY_STORE=disk/store
+        cat /dev/zero > disk/filler 2>/dev/null || truncate -s -400K disk/filler
+        gateway-install update 2>&1 >/dev/null; gateway-install exec";
+    let said = stdout(world.program("unshare").args(["--mount", "sh", "-ec", script]));
+    assert_has(&said, "Taking the whole bundle");
+    assert!(said.ends_with("\n3\n"), "{said}");
+}
+
+#[test]
 fn a_revocation_holds_on_a_disk_without_blocks_or_inodes() {
     let world = fleet::world_following();
     fleet::publish_revision(&world, "2", "");
