@@ -127,7 +127,7 @@ pub fn build() {
     // Both sides have the downloads, and nothing that is compiled.
     world.sh("cp -a store pinned");
     let clear = || _ = world.sh("rm -rf store work/target; cp -a pinned store; sync");
-    Case { world: &world, rounds: 3, prepare: &clear }.compare_slow(
+    Case { world: &world, rounds: 5, prepare: &clear }.compare_slow(
         "install of `just`, cold",
         "--sdk-rev 1.59.0",
         &[("`cargo build --release --locked`", "sh cd work; cargo build -q --release --locked")],
