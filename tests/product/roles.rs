@@ -114,6 +114,22 @@ fn a_retired_key_is_worthless_although_the_root_still_names_it() {
 }
 
 #[test]
+fn a_reading_that_fails_leaves_a_host_no_timestamp_of_a_retired_key() {
+    let world = world_following();
+    keygen(&world, &["next"]);
+    world.sh("cp -R www stolen");
+    world.ok("repo rotate www --root-key root.key --sign next.key");
+    world.sh("rm www/metadata/3.root.json");
+    world.ok("update");
+    // Its version is later than the sound one's, and the lists that it names are not served.
+    world.ok("repo revoke stolen 1 --sign release.key");
+    world.sh("cp www/metadata/timestamp.json sound; cp stolen/metadata/timestamp.json www/metadata");
+    assert!(!world.command("update").output().unwrap().status.success());
+    world.sh("cp sound www/metadata/timestamp.json");
+    assert_eq!(world.ok("update")["release"], 1);
+}
+
+#[test]
 fn what_a_signing_program_returns_is_checked_before_anything_is_written() {
     let world = world_following();
     export_revision(&world, "2", "release");
