@@ -8,7 +8,6 @@ use crate::{
     source::lockfile::Lockfile,
     store::BUILD_INDEX,
 };
-use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
 use std::{
     collections::{BTreeMap, HashMap, HashSet},
@@ -127,30 +126,22 @@ impl Kept {
     pub(super) fn take_in(&self, units: &Units, lockfile: &Lockfile, target: &Path) -> Result<Index> {
         fs_err::create_dir_all(&self.directory)?;
         let locked = lockfile.contents();
-        let mut wanted = Vec::new();
+        let mut index = Index::new();
+        let mut tags = BTreeMap::new();
         for entry in files::walk(target).min_depth(1) {
             let entry = entry.map_err(io::Error::from)?;
             let path = entry.path().strip_prefix(target).expect("it lies below");
-            let is_tag = entry.depth() <= 2 && entry.file_name() == TAG && entry.file_type().is_file();
-            let owner = units.package_of(path).and_then(|name| locked.get_key_value(name));
-            if is_tag || owner.is_some() {
-                wanted.push((path.to_owned(), owner));
+            if entry.depth() <= 2 && entry.file_name() == TAG && entry.file_type().is_file() && path.to_str().is_some()
+            {
+                tags.extend(self.copy_in(&entry)?.map(|tag| (path.to_owned(), tag)));
             }
-        }
-        let outputs: Vec<_> = wanted.par_iter().map(|(path, _)| self.copy_in(&target.join(path))).collect();
-
-        let mut index = Index::new();
-        let mut tags = BTreeMap::new();
-        for ((path, owner), output) in wanted.into_iter().zip(outputs) {
-            let output = output?.filter(|_| path.to_str().is_some());
-            let Some((name, content)) = owner else {
-                tags.extend(output.map(|tag| (path, tag)));
+            let Some((name, content)) = units.package_of(path).and_then(|name| locked.get_key_value(name)) else {
                 continue;
             };
             let package =
                 index.entry(name.clone()).or_insert_with(|| Package { content: content.clone(), ..Package::default() });
-            match output {
-                Some(output) => _ = package.outputs.insert(path, output),
+            match self.copy_in(&entry)?.filter(|_| path.to_str().is_some()) {
+                Some(output) => _ = package.outputs.insert(path.to_owned(), output),
                 None => package.obstacle = Some(format!("its output {} can't be kept", path.display())),
             }
         }
@@ -201,31 +192,31 @@ impl Kept {
     }
 
     /// `None` for what can't be kept, such as a socket.
-    fn copy_in(&self, path: &Path) -> Result<Option<Output>> {
-        let metadata = fs_err::symlink_metadata(path)?;
+    fn copy_in(&self, entry: &walkdir::DirEntry) -> Result<Option<Output>> {
+        let metadata = fs_err::symlink_metadata(entry.path())?;
         if metadata.is_dir() {
             return Ok(Some(Output::Directory));
         }
         if metadata.is_symlink() {
-            let target = fs_err::read_link(path)?;
+            let target = fs_err::read_link(entry.path())?;
             return Ok(target.to_str().is_some().then_some(Output::Link { target }));
         }
         if !metadata.is_file() {
             return Ok(None);
         }
-        let digest = Blake3::of_reader(fs_err::File::open(path)?)?;
+        let digest = Blake3::of_reader(fs_err::File::open(entry.path())?)?;
         let stored = self.directory.join(digest.to_string());
         if !stored.exists() {
             let draft = self.draft()?;
-            io::copy(&mut File::open(path)?, &mut draft.file())?;
+            io::copy(&mut File::open(entry.path())?, &mut draft.file())?;
             draft.rename(&stored)?;
         }
         Ok(Some(Output::File { digest, mode: metadata.mode() & 0o777 }))
     }
 
-    /// Each thread has its own. The build's lock keeps other writers away.
+    /// The build's lock keeps other writers away.
     fn draft(&self) -> io::Result<Draft> {
-        let path = self.directory.join(format!("draft-{}", rayon::current_thread_index().unwrap_or(0)));
+        let path = self.directory.join("draft");
         files::remove_tree(&path)?;
         Draft::create(path)
     }

@@ -20,7 +20,6 @@ use crate::{
     store::Writer,
     verifier::listing,
 };
-use rayon::prelude::*;
 use std::{
     fs::{DirBuilder, File},
     io,
@@ -186,13 +185,6 @@ impl Place {
             fail!(PathUnsafe, "the build's executable {} is not a file in its target directory", seen.display());
         };
         Ok(listing::open_regular(&real, &seen.to_string_lossy())?.0)
-    }
-}
-
-impl Drop for Place {
-    /// The unpacked crates and the tree each have thousands of files. The keeper removes what is left.
-    fn drop(&mut self) {
-        Part::DIRECTORIES.map(|part| self.real(part)).par_iter().for_each(|folder| _ = files::remove_tree(folder));
     }
 }
 
