@@ -92,14 +92,20 @@ fn a_launch_by_the_root_key_takes_the_current_release_key_and_trusts_no_file_of_
     }
 }
 
-#[test]
-fn a_retired_key_is_worthless_although_the_root_still_names_it() {
+/// The release key is now `next`, and `stolen` is the repository from before.
+fn world_after_a_killed_rotation() -> World {
     let world = world_following();
     keygen(&world, &["next"]);
     world.sh("cp -R www stolen");
     world.ok("repo rotate www --root-key root.key --sign next.key");
     // So it stands after a kill before the last step.
     world.sh("rm www/metadata/3.root.json");
+    world
+}
+
+#[test]
+fn a_retired_key_is_worthless_although_the_root_still_names_it() {
+    let world = world_after_a_killed_rotation();
     assert_has(&world.stderr("update"), "was retired");
     assert_has(&world.stderr("repo renew www --sign next.key"), "still names a retired key");
     world.ok("repo revoke stolen 1 --sign release.key");
@@ -115,11 +121,7 @@ fn a_retired_key_is_worthless_although_the_root_still_names_it() {
 
 #[test]
 fn a_reading_that_fails_leaves_a_host_no_timestamp_of_a_retired_key() {
-    let world = world_following();
-    keygen(&world, &["next"]);
-    world.sh("cp -R www stolen");
-    world.ok("repo rotate www --root-key root.key --sign next.key");
-    world.sh("rm www/metadata/3.root.json");
+    let world = world_after_a_killed_rotation();
     world.ok("update");
     // Its version is later than the sound one's, and the lists that it names are not served.
     world.ok("repo revoke stolen 1 --sign release.key");
