@@ -8,6 +8,7 @@ mod builds;
 mod bumps;
 mod bundles;
 mod checks;
+mod deltas;
 mod differences;
 mod downgrades;
 mod downloads;
